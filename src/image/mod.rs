@@ -1,0 +1,1 @@
+//! PE and ELF files as data.

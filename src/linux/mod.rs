@@ -1,0 +1,1 @@
+//! The Linux system that a guest sees.

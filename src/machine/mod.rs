@@ -1,0 +1,1 @@
+//! What every guest process has, whichever system it runs on.

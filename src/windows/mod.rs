@@ -1,0 +1,1 @@
+//! The Windows system that a guest sees.
