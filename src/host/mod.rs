@@ -1,1 +1,18 @@
-//! The host OS.
+//! The only layer that knows the host: reservations, fault-tolerant copies, signals and mapped files.
+#![allow(unsafe_code)]
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+compile_error!("premain's host layer supports x86-64 Linux only");
+
+pub mod access;
+mod fork;
+mod interrupt;
+pub mod linux;
+mod mapped_file;
+mod reservation;
+pub mod signals;
+
+pub use fork::{exit_now, fork};
+pub use interrupt::Interrupt;
+pub use mapped_file::MappedFile;
+pub use reservation::Reservation;

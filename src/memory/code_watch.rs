@@ -1,0 +1,122 @@
+//! Noticing when code that an engine has decoded changes.
+//!
+//! A page that code was fetched from is read-only to the host, so the first write to it comes through the page-fault
+//! handler. That logs the change, and the engines drop what they made of the page. A page that keeps being written
+//! is no longer watched: it is *volatile*, and the engines compare its bytes before they trust them.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
+use std::sync::atomic::Ordering;
+
+use super::{Access, MapError, Memory, PAGE_SIZE, PageFault, Protection, State, page_floor, pages};
+
+const WRITES_UNTIL_VOLATILE: u8 = 8;
+const LOG_LENGTH: usize = 1024;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fetched {
+    pub len: usize,
+    /// The bytes can change without notice.
+    pub volatile: bool,
+}
+
+#[derive(Default)]
+pub(super) struct CodeWatch {
+    watched: BTreeSet<u64>,
+    /// Pages that code was fetched from while they were volatile.
+    unwatched: BTreeSet<u64>,
+    writes: BTreeMap<u64, u8>,
+    /// The latest changes; the last one made the current epoch.
+    log: VecDeque<Range<u64>>,
+}
+
+impl CodeWatch {
+    pub fn watched(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
+        self.watched.range(range).copied()
+    }
+
+    pub fn forget_history(&mut self, range: &Range<u64>) {
+        self.writes.extract_if(range.clone(), |_, _| true).for_each(drop);
+    }
+}
+
+impl Memory {
+    /// Copies executable bytes, up to the end of the page, and starts watching the page.
+    pub fn fetch_code(&self, address: u64, bytes: &mut [u8]) -> Result<Fetched, PageFault> {
+        let page = page_floor(address);
+        self.check(address, 1, Access::Execute)?;
+        let volatile = !self.watch(&mut self.state.lock(), page);
+        let len = bytes.len().min((PAGE_SIZE - (address - page)) as usize);
+        self.read_bytes(address, &mut bytes[..len]).map_err(|fault| PageFault { access: Access::Execute, ..fault })?;
+        Ok(Fetched { len, volatile })
+    }
+
+    fn watch(&self, state: &mut State, page: u64) -> bool {
+        if state.code.watched.contains(&page) {
+            return true;
+        }
+        let Some(region) = state.regions.at(page) else { return false };
+        let writable = region.protection.contains(Protection::WRITE);
+        // Another view, or another process, can write a shared page.
+        if !region.origin.shared && state.code.writes.get(&page).is_none_or(|&count| count < WRITES_UNTIL_VOLATILE) {
+            state.code.watched.insert(page);
+            if !writable || self.mirror(state, pages(page, 1)).is_ok() {
+                return true;
+            }
+            state.code.watched.remove(&page);
+        }
+        state.code.unwatched.insert(page);
+        false
+    }
+
+    /// Counts the changes to code so far.
+    #[inline]
+    pub fn code_epoch(&self) -> u64 {
+        self.code_epoch.load(Ordering::SeqCst)
+    }
+
+    /// The current epoch and the ranges changed since `epoch`, or `None` if that is too long ago to tell.
+    pub fn code_changes_since(&self, epoch: u64) -> (u64, Option<Vec<Range<u64>>>) {
+        let state = self.state.lock();
+        let (now, log) = (self.code_epoch(), &state.code.log);
+        (now, log.len().checked_sub((now - epoch) as usize).map(|seen| log.range(seen..).cloned().collect()))
+    }
+
+    /// Makes the engines drop what they decoded from `range`.
+    pub fn invalidate_code(&self, range: Range<u64>) {
+        self.log_code_change(&mut self.state.lock(), range);
+    }
+
+    /// `notify` is called after each change, with the memory locked. Takes effect once.
+    pub fn on_code_change(&self, notify: impl Fn() + Send + Sync + 'static) {
+        let _ = self.on_code_change.set(Box::new(notify));
+    }
+
+    fn log_code_change(&self, state: &mut State, range: Range<u64>) {
+        if state.code.log.len() == LOG_LENGTH {
+            state.code.log.pop_front();
+        }
+        state.code.log.push_back(range);
+        self.code_epoch.fetch_add(1, Ordering::SeqCst);
+        if let Some(notify) = self.on_code_change.get() {
+            notify();
+        }
+    }
+
+    /// The caller mirrors the range afterwards.
+    pub(super) fn unwatch_code(&self, state: &mut State, range: &Range<u64>) {
+        let sets = [&mut state.code.watched, &mut state.code.unwatched];
+        if sets.map(|set| set.extract_if(range.clone(), |_| true).count()) != [0, 0] {
+            self.log_code_change(state, range.clone());
+        }
+    }
+
+    pub(super) fn prepare_code_write(&self, state: &mut State, page: Range<u64>) -> Result<(), MapError> {
+        if !state.code.watched.contains(&page.start) {
+            return Ok(());
+        }
+        *state.code.writes.entry(page.start).or_default() += 1;
+        self.unwatch_code(state, &page);
+        self.mirror(state, page)
+    }
+}
