@@ -1,0 +1,9 @@
+//! The x87 instructions.
+
+use iced_x86::Instruction;
+
+use super::Handler;
+
+pub fn select(_instruction: &Instruction) -> Option<Handler> {
+    None
+}
