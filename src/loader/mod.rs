@@ -1,1 +1,3 @@
-//! The steps from a file to a running process.
+//! Turns files into a process that is ready to run.
+
+pub mod pe;

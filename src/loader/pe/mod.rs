@@ -1,0 +1,3 @@
+//! Loading a Windows program.
+
+pub mod layout;
