@@ -1,0 +1,16 @@
+// One of the two DLLs of same_base.c.
+// @output red.dll
+// @link[mingw] -Wl,--image-base=0x20000000,--disable-dynamicbase,--enable-reloc-section
+// @link[msvc] /base:0x20000000 /dynamicbase:no
+#include <windows.h>
+
+// A pointer in data, which is wrong unless the loader applied the relocations.
+static const char *volatile names[] = {"not initialized", "red"};
+static int attached;
+
+__declspec(dllexport) const char *red_name(void) { return names[attached]; }
+
+BOOL WINAPI DllMain(HINSTANCE module, DWORD reason, void *reserved) {
+    attached |= reason == DLL_PROCESS_ATTACH;
+    return TRUE;
+}
