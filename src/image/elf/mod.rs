@@ -1,8 +1,11 @@
 //! ELF32 and ELF64 files, as the kernel sees them: a file header and program headers. Sections are not needed.
 
+mod dynamic;
+
 use std::fmt;
 use std::ops::Range;
 
+pub use dynamic::{Dynamic, DynamicRelocation, DynamicSymbol, Version};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader32, FileHeader64, ProgramType};
 use object::read::elf::{FileHeader, ProgramHeader};
