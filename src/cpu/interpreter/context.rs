@@ -76,6 +76,12 @@ impl Context<'_> {
     pub fn rflags(&self) -> u64 {
         self.cpu.rflags & !flag::ARITHMETIC | self.flags.bits()
     }
+
+    /// Takes back the last `unfinished` instructions of a block, which were counted in advance; `op` is the first.
+    pub(super) fn abandon(&mut self, op: &Op, unfinished: usize) {
+        self.cpu.rip = op.instruction.ip();
+        self.cpu.instructions -= unfinished as u64;
+    }
 }
 
 impl Drop for Context<'_> {

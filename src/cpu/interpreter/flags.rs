@@ -2,6 +2,7 @@
 
 use iced_x86::ConditionCode;
 
+use super::size::Size;
 use crate::cpu::flag;
 
 #[derive(Clone, Copy)]
@@ -39,6 +40,21 @@ impl Flags {
             | bit(self.zero, flag::ZERO)
             | bit(self.sign, flag::SIGN)
             | bit(self.overflow, flag::OVERFLOW)
+    }
+
+    /// Sets the zero, sign and parity flags from a result, and returns it cut to size.
+    #[inline(always)]
+    pub(super) fn describe(&mut self, size: Size, result: u64) -> u64 {
+        let result = size.truncate(result);
+        (self.zero, self.sign, self.parity_of) = (result == 0, size.is_negative(result), result as u8);
+        result
+    }
+
+    /// As [`describe`](Self::describe), and clears the other three flags.
+    #[inline(always)]
+    pub(super) fn describe_logical(&mut self, size: Size, result: u64) -> u64 {
+        (self.carry, self.overflow, self.adjust_in) = (false, false, 0);
+        self.describe(size, result)
     }
 
     #[inline]

@@ -3,6 +3,8 @@
 use iced_x86::{CodeSize, Instruction, OpKind, Register};
 
 use super::Context;
+use super::integer::stack_slot;
+use super::size::Size;
 use crate::cpu::{Fault, segment};
 
 /// Carries out one instruction. It changes nothing if it faults, so it loads first and stores before it sets
@@ -16,6 +18,10 @@ pub struct Op {
     pub immediate: u64,
     pub(super) address: Address,
     registers: [u8; 4],
+    /// Of each operand that is an integer.
+    pub(super) sizes: [Size; 4],
+    /// Of each value that the instruction pushes or pops.
+    pub(super) stack_slot: Size,
     pub instruction: Instruction,
 }
 
@@ -31,8 +37,15 @@ impl Op {
                 _ => immediate = immediate.or(instruction.try_immediate(operand).ok()),
             }
         }
-        let address = Address::of(instruction);
-        Self { handler, immediate: immediate.unwrap_or(0), address, registers, instruction: *instruction }
+        Self {
+            handler,
+            immediate: immediate.unwrap_or(0),
+            address: Address::of(instruction),
+            registers,
+            sizes: [0, 1, 2, 3].map(|operand| Size::of_operand(instruction, operand)),
+            stack_slot: stack_slot(instruction),
+            instruction: *instruction,
+        }
     }
 
     /// The number, below 16, of the register that is operand `operand`. AH to BH give 0 to 3.
@@ -45,6 +58,11 @@ impl Op {
     #[inline(always)]
     pub(super) fn is_high_byte(&self, operand: usize) -> bool {
         self.registers[operand] & HIGH_BYTE != 0
+    }
+
+    /// The size of the registers that form an address, and of the counter of a `rep`.
+    pub(super) fn address_size(&self) -> Size {
+        Size::of_bytes(self.address.mask.count_ones() as usize / 8)
     }
 
     #[inline(always)]
