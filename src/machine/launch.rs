@@ -1,0 +1,43 @@
+//! What to run, and how.
+
+use std::ffi::OsString;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::cpu::EngineKind;
+
+/// The program of the first process. Paths are absolute, in the guest's view, with host spelling.
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    pub program: PathBuf,
+    /// Starts with the program's name as the user gave it.
+    pub arguments: Vec<OsString>,
+    /// What the user passes. Each system adds its own defaults, such as `PATH`, where these have none.
+    pub environment: Vec<(OsString, OsString)>,
+    pub current_folder: PathBuf,
+    /// Standard input, output and error; `None` is closed.
+    pub stdio: [Option<Arc<OwnedFd>>; 3],
+}
+
+/// Options that hold for a process and all its descendants.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub engine: EngineKind,
+    pub deterministic: bool,
+    pub force_rebase: bool,
+    /// Keep an exact instruction count even though no limit needs it.
+    pub count_instructions: bool,
+    /// Guest folders in which to look for DLLs.
+    pub dll_paths: Vec<PathBuf>,
+    pub timeout: Option<Duration>,
+    pub max_instructions: Option<u64>,
+    pub max_memory: Option<u64>,
+}
+
+impl Settings {
+    pub fn counts_instructions(&self) -> bool {
+        self.count_instructions || self.deterministic || self.max_instructions.is_some()
+    }
+}

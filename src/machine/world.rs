@@ -1,0 +1,130 @@
+//! What a process shares with its descendants: settings, files, time, randomness and whoever is watching.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use super::turns::Turns;
+use super::{Clock, Event, GuestThread, Limit, Machine, Settings, Stop};
+
+/// Watches a run. Each method is called on the guest thread concerned, which waits until it returns.
+pub trait Observer: Send + Sync {
+    /// A process exists, with an empty address space.
+    fn machine_created(&self, _machine: &Arc<Machine>) {}
+
+    fn event(&self, _machine: &Machine, _event: &Event) {}
+
+    /// Whether to report calls of this API function or system call.
+    fn wants_call(&self, _name: &str) -> bool {
+        false
+    }
+
+    /// The thread is about to execute the instruction at a stop point, or has reached its `pause_at`.
+    fn paused(&self, _thread: &mut GuestThread) {}
+}
+
+pub type FileView = ();
+
+pub struct World {
+    pub settings: Settings,
+    pub files: Arc<FileView>,
+    pub clock: Clock,
+    pub observer: Option<Arc<dyn Observer>>,
+    pub(super) turns: Option<Arc<Turns>>,
+    pub(super) instructions: AtomicU64,
+    pub(super) thread_count: AtomicU32,
+    random: Option<Mutex<fastrand::Rng>>,
+    machine_count: AtomicU32,
+    machines: Mutex<Vec<Weak<Machine>>>,
+    stop: OnceLock<Stop>,
+    started: Instant,
+}
+
+impl World {
+    pub fn new(settings: Settings, files: Arc<FileView>, observer: Option<Arc<dyn Observer>>) -> Arc<Self> {
+        let deterministic = settings.deterministic;
+        let world = Arc::new(Self {
+            settings,
+            files,
+            clock: Clock::new(deterministic),
+            observer,
+            turns: deterministic.then(Arc::default),
+            instructions: AtomicU64::new(0),
+            thread_count: AtomicU32::new(0),
+            random: deterministic.then(|| Mutex::new(fastrand::Rng::with_seed(1))),
+            machine_count: AtomicU32::new(0),
+            machines: Mutex::default(),
+            stop: OnceLock::new(),
+            started: Instant::now(),
+        });
+        world.enforce_timeout();
+        world
+    }
+
+    #[inline]
+    pub fn wants_call(&self, name: &str) -> bool {
+        self.observer.as_ref().is_some_and(|observer| observer.wants_call(name))
+    }
+
+    /// Instructions executed so far by all threads, if the settings count them.
+    pub fn instructions(&self) -> u64 {
+        self.instructions.load(Ordering::Relaxed)
+    }
+
+    /// The host's secure random bytes, or a fixed sequence in deterministic mode.
+    pub fn fill_random(&self, mut bytes: &mut [u8]) {
+        if let Some(random) = &self.random {
+            return random.lock().fill(bytes);
+        }
+        while !bytes.is_empty() {
+            let filled = rustix::io::retry_on_intr(|| {
+                rustix::rand::getrandom(&mut *bytes, rustix::rand::GetRandomFlags::empty())
+            });
+            bytes = &mut bytes[filled.expect("every supported kernel has getrandom")..];
+        }
+    }
+
+    /// The processes that still exist.
+    pub fn machines(&self) -> Vec<Arc<Machine>> {
+        self.machines.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Ends every process, and any that starts later.
+    pub fn stop(&self, reason: Stop) -> Stop {
+        let reason = self.stop.get_or_init(|| reason);
+        for machine in self.machines() {
+            machine.stop(reason.clone());
+        }
+        reason.clone()
+    }
+
+    pub(super) fn adopt(&self, build: impl FnOnce(u32) -> Machine) -> Arc<Machine> {
+        let machine = Arc::new(build(self.machine_count.fetch_add(1, Ordering::Relaxed)));
+        {
+            let mut machines = self.machines.lock();
+            machines.retain(|machine| machine.strong_count() > 0);
+            machines.push(Arc::downgrade(&machine));
+        }
+        if let Some(reason) = self.stop.get() {
+            machine.stop(reason.clone());
+        }
+        if let Some(observer) = &self.observer {
+            observer.machine_created(&machine);
+        }
+        machine
+    }
+
+    pub(super) fn enforce_timeout(self: &Arc<Self>) {
+        let Some(timeout) = self.settings.timeout else { return };
+        let (world, remaining) = (Arc::downgrade(self), timeout.saturating_sub(self.started.elapsed()));
+        let watchdog = std::thread::Builder::new().spawn(move || {
+            std::thread::sleep(remaining);
+            world.upgrade().map(|world| world.stop(Limit::Time.into()))
+        });
+        if let Err(error) = watchdog {
+            self.stop(Stop::Host(format!("cannot start the timer: {error}")));
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The table of built-in exports, and the guest code that stands for each.
+
+use std::sync::LazyLock;
+
+use super::Outcome;
+use crate::cpu::host_call_instruction;
+use crate::memory::Width;
+use crate::windows::{FAMILIES, Thread};
+
+/// DLLs are named in lower case, without `.dll`.
+pub const KERNEL32: &[&str] = &["kernel32"];
+pub const NTDLL: &[&str] = &["ntdll"];
+
+/// The host call that a guest callback returns to.
+pub const CALLBACK_RETURN: u32 = u32::MAX;
+/// The host call of a function that is known but not implemented. Its name follows in guest memory.
+pub const NOT_IMPLEMENTED: u32 = u32::MAX - 1;
+
+/// Related exports that the same DLLs have.
+pub struct Family {
+    pub dlls: &'static [&'static str],
+    /// One slice for each line of the declaration.
+    pub lines: &'static [&'static [Export]],
+}
+
+#[derive(Clone, Copy)]
+pub struct Export {
+    pub name: &'static str,
+    pub body: Body,
+    pub support: Support,
+    /// `None` if both widths have it.
+    pub width: Option<Width>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Body {
+    /// `popped` is the bytes of arguments that it removes from a 32-bit stack.
+    Function { call: fn(&mut Thread, &'static Export) -> Outcome, popped: u16 },
+    /// Writable bytes that start as zeros.
+    Data { size: u32 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Support {
+    Full,
+    /// With what is missing.
+    Partial(&'static str),
+}
+
+impl Export {
+    pub const fn new(name: &'static str, body: Body) -> Self {
+        Self { name, body, support: Support::Full, width: None }
+    }
+
+    pub const fn data(name: &'static str, size: u32) -> Self {
+        Self::new(name, Body::Data { size })
+    }
+
+    pub const fn partial(self, missing: &'static str) -> Self {
+        Self { support: Support::Partial(missing), ..self }
+    }
+
+    pub const fn only(self, width: Width) -> Self {
+        Self { width: Some(width), ..self }
+    }
+
+    /// Appends the position-independent code of a function, whose index in [`all_exports`] is `number`.
+    /// Its length varies. It never moves the stack pointer, so it needs no unwind data.
+    pub fn write_stub(&self, number: u32, width: Width, code: &mut Vec<u8>) {
+        const RET: u8 = 0xc3;
+        const RET_AND_POP: u8 = 0xc2;
+        code.extend(host_call_instruction(number));
+        match (self.body, width) {
+            (Body::Function { popped: popped @ 1.., .. }, Width::Bits32) => {
+                code.push(RET_AND_POP);
+                code.extend(popped.to_le_bytes());
+            }
+            _ => code.push(RET),
+        }
+    }
+}
+
+/// The code of a function that stops the process with its name when it is called.
+pub fn trap_stub(dll: &str, name: &str) -> Vec<u8> {
+    [&host_call_instruction(NOT_IMPLEMENTED), dll.as_bytes(), b"!", name.as_bytes(), b"\0"].concat()
+}
+
+/// Every built-in export with the DLLs that have it. An export's index is its host-call number.
+pub fn all_exports() -> &'static [(&'static [&'static str], &'static Export)] {
+    static ALL: LazyLock<Vec<(&[&str], &Export)>> = LazyLock::new(|| {
+        let exports = |family: &'static Family| family.lines.iter().copied().flatten().map(|it| (family.dlls, it));
+        FAMILIES.iter().copied().flatten().flat_map(exports).collect()
+    });
+    &ALL
+}
+
+/// Declares a [`Family`]: `stdcall in DLLS:` or `cdecl in DLLS:`, then lines of these forms.
+///
+/// - `Name = function;`, `"??3@YAXPAX@Z" = function;` or `Name = function<u16, true>;`
+/// - `NameA / NameW = function;` for `function::<u8>` and `function::<u16>`
+/// - either, followed by `, partial("what is missing")` or `, only(Width::Bits32)`
+macro_rules! exports {
+    ($convention:ident in $dlls:path: $(
+        $name:tt $(/ $wide:tt)? = $function:ident $(<$($generic:tt),+>)? $(, $option:ident($value:expr))*;
+    )*) => {
+        $crate::windows::api::Family { dlls: $dlls, lines: &[$(
+            $crate::windows::api::export!($convention, $name $(/ $wide)?, $function [$($($generic),+)?] [$($option($value))*])
+        ),*] }
+    };
+}
+
+/// One line of [`exports!`].
+macro_rules! export {
+    ($convention:ident, $narrow:tt / $wide:tt, $function:ident [$($generic:tt),*] $options:tt) => {
+        &[
+            $crate::windows::api::export!(@one $convention, $narrow, $function::<u8 $(, $generic)*>, $options),
+            $crate::windows::api::export!(@one $convention, $wide, $function::<u16 $(, $generic)*>, $options),
+        ]
+    };
+    ($convention:ident, $name:tt, $function:ident [$($generic:tt),*] $options:tt) => {
+        &[$crate::windows::api::export!(@one $convention, $name, $function::<$($generic),*>, $options)]
+    };
+    (@one $convention:ident, $name:tt, $function:expr, [$($option:ident($value:expr))*]) => {
+        $crate::windows::api::Export::new(
+            $crate::windows::api::export!(@name $name),
+            $crate::windows::api::Body::Function {
+                call: |thread, export| $crate::windows::api::Function::call($function, thread, export),
+                popped: $crate::windows::api::export!(@popped $convention $function),
+            },
+        )$(.$option($value))*
+    };
+    (@name $name:ident) => { stringify!($name) };
+    (@name $name:literal) => { $name };
+    (@popped stdcall $function:expr) => { $crate::windows::api::shape($function) };
+    (@popped cdecl $function:expr) => { 0 };
+}
+
+pub(crate) use {export, exports};

@@ -1,0 +1,3 @@
+//! To come.
+
+pub const FAMILIES: &[super::api::Family] = &[];
