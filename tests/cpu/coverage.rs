@@ -1,0 +1,31 @@
+//! Which encodings the differential test must run, and why it leaves some out.
+
+use iced_x86::{Code, CpuidFeature, DecoderOptions, Mnemonic};
+use premain::cpu::model;
+use premain::memory::Width;
+
+/// Every encoding of an advertised feature, and the CET instructions that are no-ops without it.
+pub fn advertised(width: Width) -> impl Iterator<Item = Code> {
+    Code::values().filter(move |code| {
+        let form = code.op_code();
+        let is_cet_hint = code.cpuid_features() == [CpuidFeature::CET_IBT]
+            || matches!(code.mnemonic(), Mnemonic::Rdsspd | Mnemonic::Rdsspq);
+        form.is_instruction()
+            && width.pick(form.mode32(), form.mode64() && form.intel_decoder64())
+            && form.decoder_option() == DecoderOptions::NONE
+            && (is_cet_hint || code.cpuid_features().iter().all(|&feature| model::advertises(feature)))
+    })
+}
+
+/// Why the host cannot be the reference for an encoding.
+pub fn exemption(code: Code) -> Option<&'static str> {
+    use Mnemonic::*;
+    Some(match code.mnemonic() {
+        _ if code.op_code().fwait() => "an assembler's name for `wait` and another instruction, which are both covered",
+        Cpuid | Xgetbv | Rdtsc | Rdtscp | Rdrand => "the answer differs between processors or runs; see behaviour.rs",
+        Syscall | Int => "enters the host's kernel; see behaviour.rs",
+        Sgdt | Sidt | Sldt | Str | Smsw => "the answer depends on the host's kernel",
+        Sysret | Sysretq => "the fault depends on the vendor and the mode",
+        _ => return None,
+    })
+}
