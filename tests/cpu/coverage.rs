@@ -21,6 +21,7 @@ pub fn advertised(width: Width) -> impl Iterator<Item = Code> {
 pub fn exemption(code: Code) -> Option<&'static str> {
     use Mnemonic::*;
     Some(match code.mnemonic() {
+        _ if code == Code::Ud0 => "AMD's form, without operands; the decoder gives Intel's, which is covered",
         _ if code.op_code().fwait() => "an assembler's name for `wait` and another instruction, which are both covered",
         Cpuid | Xgetbv | Rdtsc | Rdtscp | Rdrand => "the answer differs between processors or runs; see behaviour.rs",
         Syscall | Int => "enters the host's kernel; see behaviour.rs",
