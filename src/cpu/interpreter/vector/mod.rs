@@ -1,5 +1,8 @@
 //! The vector instructions.
 
+mod form;
+
+pub use form::Form;
 use iced_x86::Instruction;
 
 use super::Handler;
