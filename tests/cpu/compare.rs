@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use iced_x86::{Instruction, Mnemonic, OpKind, RflagsBits};
-use premain::cpu::fpu_image::layout;
+use premain::cpu::fpu_image::{XSAVE_SIZE, layout};
 use premain::cpu::reg::RCX;
 use premain::cpu::{Cpu, flag};
 
@@ -140,5 +140,23 @@ fn allow_estimate(register: usize, want: &mut Cpu, got: &Cpu) {
 }
 
 fn allow_fault_variation(instruction: &Instruction, start: &State, expected: &mut Outcome, actual: &Outcome) {
-    let _ = (instruction, start, expected, actual, Trap::X87);
+    use Mnemonic::*;
+    allow_wrapping(start, expected, actual);
+    match (expected.trap, actual.trap, instruction.mnemonic()) {
+        // The order of an instruction's several accesses and checks is up to the processor.
+        (Trap::Page(..), Trap::Page(..) | Trap::Protection, Retf | Iret | Iretd | Iretq) => expected.trap = actual.trap,
+        // AMD's processors keep the registers that they have popped before a fault.
+        (trap, _, Popa | Popad) if !trap.follows_instruction() => expected.state.cpu.gpr = start.cpu.gpr,
+        _ => {}
+    }
+}
+
+/// Whether an access that wraps around 4 GB breaks its segment's limit is up to the processor.
+pub fn allow_wrapping(State { cpu, .. }: &State, expected: &mut Outcome, actual: &Outcome) {
+    if let (Trap::Protection, Trap::Page(address, _), false) = (expected.trap, actual.trap, cpu.width.is_64()) {
+        let near_end = |base| (address.wrapping_sub(base) as i32).unsigned_abs() <= XSAVE_SIZE as u32;
+        if [0, cpu.fs_base, cpu.gs_base].into_iter().any(near_end) {
+            expected.trap = actual.trap;
+        }
+    }
 }

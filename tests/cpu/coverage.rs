@@ -1,6 +1,6 @@
 //! Which encodings the differential test must run, and why it leaves some out.
 
-use iced_x86::{Code, CpuidFeature, DecoderOptions, Mnemonic};
+use iced_x86::{Code, CpuidFeature, DecoderOptions, MemorySize, Mnemonic};
 use premain::cpu::model;
 use premain::memory::Width;
 
@@ -23,6 +23,12 @@ pub fn exemption(code: Code) -> Option<&'static str> {
     Some(match code.mnemonic() {
         _ if code == Code::Ud0 => "AMD's form, without operands; the decoder gives Intel's, which is covered",
         _ if code.op_code().fwait() => "an assembler's name for `wait` and another instruction, which are both covered",
+        _ if matches!(code, Code::Reservednop_rm16_r16_0F0D | Code::Reservednop_rm32_r32_0F0D)
+            || code == Code::Reservednop_rm64_r64_0F0D =>
+        {
+            "a no-op on Intel's processors, invalid on AMD's"
+        }
+        _ if code.op_code().memory_size() == MemorySize::SegPtr64 => "AMD's processors have no 80-bit far pointers",
         Cpuid | Xgetbv | Rdtsc | Rdtscp | Rdrand => "the answer differs between processors or runs; see behaviour.rs",
         Syscall | Int => "enters the host's kernel; see behaviour.rs",
         Sgdt | Sidt | Sldt | Str | Smsw => "the answer depends on the host's kernel",

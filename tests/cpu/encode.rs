@@ -28,7 +28,8 @@ impl Encoded {
 
     pub fn random(rng: &mut Rng, code: Code, width: Width, address: u64) -> Self {
         const ATTEMPTS: usize = 100_000;
-        let candidates = std::iter::repeat_with(|| Self::decode(width, &candidate(rng, code.op_code(), width), address));
+        let candidates =
+            std::iter::repeat_with(|| Self::decode(width, &candidate(rng, code.op_code(), width), address));
         let found = candidates.take(ATTEMPTS).find(|encoded| encoded.instruction.code() == code);
         found.unwrap_or_else(|| panic!("{code:?} is advertised, but neither generated nor exempt"))
     }
@@ -57,10 +58,16 @@ fn candidate(rng: &mut Rng, form: &OpCodeInfo, width: Width) -> Vec<u8> {
     if form.encoding() == EncodingKind::VEX {
         let no_register = if rng.bool() { 0x78 } else { 0 };
         let last = rng.u8(..) & !3 | no_register | mandatory;
-        if map == 1 && rng.bool() { bytes.extend([0xc5, last]) } else { bytes.extend([0xc4, rng.u8(..) << 5 | map, last]) }
+        if map == 1 && rng.bool() {
+            bytes.extend([0xc5, last])
+        } else {
+            bytes.extend([0xc4, rng.u8(..) << 5 | map, last])
+        }
     } else {
         bytes.extend([None, Some(0x66), Some(0xf3), Some(0xf2)][usize::from(mandatory)]);
-        bytes.extend((width.is_64() && !one_in(rng, 3)).then(|| rng.u8(0x40..0x50)));
+        // AMD's processors take `pause` with REX.B for an exchange.
+        let has_rex = width.is_64() && form.code() != Code::Pause && !one_in(rng, 3);
+        bytes.extend(has_rex.then(|| rng.u8(0x40..0x50)));
         bytes.extend([&[][..], &[0x0f], &[0x0f, 0x38], &[0x0f, 0x3a]][usize::from(map)]);
     }
     // The low bits of some opcodes name a register.

@@ -12,18 +12,24 @@ use crate::state::{CODE, DATA, Outcome, Page, READ_ONLY, State, Trap};
 pub struct Guest {
     pub name: &'static str,
     pub code: Arc<CodeSpace>,
-    executor: Interpreter,
+    /// Whether the engine counts instructions.
+    pub counts: bool,
+    pub executor: Interpreter,
 }
 
 impl Guest {
     pub fn all(width: Width) -> Vec<Self> {
         let memory = Arc::new(Memory::new(width, u64::MAX, None).unwrap());
         let code = Arc::new(CodeSpace::new(memory, false));
-        let guest = Self { name: "interpreter", executor: Interpreter::new(code.clone()), code };
+        let guest = Self { name: "interpreter", counts: true, executor: Interpreter::new(code.clone()), code };
         guest.map(CODE, Protection::READ_EXECUTE);
         guest.map(READ_ONLY, Protection::READ);
         guest.map(DATA, Protection::READ_WRITE);
         vec![guest]
+    }
+
+    pub fn another_thread(&self) -> Self {
+        Self { code: self.code.clone(), executor: Interpreter::new(self.code.clone()), ..*self }
     }
 
     pub fn memory(&self) -> &Memory {

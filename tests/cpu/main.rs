@@ -1,8 +1,12 @@
 //! The processor, tested against the host's and engine against engine.
 //!
-//! `PREMAIN_CPU_CASES` sets how many cases the differential test runs, `PREMAIN_CPU_SEED` its seed, and
-//! `PREMAIN_CPU_ONLY` a comma-separated list of prefixes of the iced-x86 `Code` names to keep.
+//! `PREMAIN_CPU_CASES` and `PREMAIN_CPU_PROGRAMS` set how many single instructions and random programs run,
+//! `PREMAIN_CPU_SEED` their seed, and `PREMAIN_CPU_ONLY` the prefixes, with commas between, of the iced-x86 `Code`
+//! names to keep.
 
+#![cfg(all(target_arch = "x86_64", target_os = "linux"))]
+
+mod behaviour;
 mod compare;
 mod coverage;
 mod differential;
@@ -10,5 +14,6 @@ mod encode;
 mod guest;
 mod native;
 mod operands;
+mod sequences;
 mod state;
 mod values;

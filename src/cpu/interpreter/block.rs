@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use iced_x86::{CpuidFeature, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
+use iced_x86::{
+    CpuidFeature, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
+};
 
 use super::{Handler, Op, integer, vector, x87};
 use crate::cpu::{CodeSpace, Fault, model};
@@ -53,6 +55,12 @@ impl Block {
             is_stop_point: code.is_stop_point(start),
             volatile_code: volatile.then(|| bytes[..len].into()),
         })
+    }
+
+    /// Loading SS holds a single-step trap back until after the next instruction.
+    pub fn delays_trap(&self) -> bool {
+        let first = &self.ops[0].instruction;
+        first.op0_register() == Register::SS && matches!(first.mnemonic(), Mnemonic::Mov | Mnemonic::Pop)
     }
 
     /// Whether the code is still what was decoded, as far as the memory's log of changes cannot tell.

@@ -80,7 +80,9 @@ impl Interpreter {
     pub fn step(&mut self, cpu: &mut Cpu) -> Option<Exit> {
         let (code, never) = (&*self.code, AtomicBool::new(false));
         match self.steps.next(code, &mut self.last_step, cpu.rip) {
-            Ok((block, epoch)) => execute(&mut context(code, &mut self.tlb, cpu, &never), block, 1, &code.memory, epoch),
+            Ok((block, epoch)) => {
+                execute(&mut context(code, &mut self.tlb, cpu, &never), block, 1, &code.memory, epoch)
+            }
             Err(fault) => Some(fault_exit(fault)),
         }
     }
@@ -115,7 +117,7 @@ fn execute(cx: &mut Context, block: &Block, budget: u64, memory: &Memory, epoch:
             return None;
         }
     }
-    cx.exit.or(tracing.then_some(Exit::Fault(Fault::SingleStep)))
+    cx.exit.or((tracing && !block.delays_trap()).then_some(Exit::Fault(Fault::SingleStep)))
 }
 
 /// Whether the upper bits of an address all repeat bit 47.

@@ -5,6 +5,7 @@ use iced_x86::{CodeSize, Instruction, OpKind, Register};
 use super::Context;
 use super::integer::stack_slot;
 use super::size::Size;
+use super::vector::Form;
 use crate::cpu::{Fault, segment};
 
 /// Carries out one instruction. It changes nothing if it faults, so it loads first and stores before it sets
@@ -22,6 +23,7 @@ pub struct Op {
     pub(super) sizes: [Size; 4],
     /// Of each value that the instruction pushes or pops.
     pub(super) stack_slot: Size,
+    pub form: Form,
     pub instruction: Instruction,
 }
 
@@ -44,6 +46,7 @@ impl Op {
             registers,
             sizes: [0, 1, 2, 3].map(|operand| Size::of_operand(instruction, operand)),
             stack_slot: stack_slot(instruction),
+            form: Form::of(instruction),
             instruction: *instruction,
         }
     }
