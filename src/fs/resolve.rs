@@ -1,0 +1,209 @@
+//! Finds where a guest path leads, following links and `..` in the guest's namespace.
+
+use std::ffi::{OsStr, OsString};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, readlinkat, statat};
+
+use super::share::{Root, Source};
+use super::{Errno, FileType, FileView, Mode, Result, SIMULATED, beneath, is_empty};
+
+/// Linux's limit on the links followed in one look-up.
+const MAX_LINKS: usize = 40;
+
+/// Whether a link in a path's last component is followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Follow {
+    Yes,
+    No,
+}
+
+/// Where a path leads. Every path in here is a guest path.
+#[derive(Debug)]
+pub enum Location<'v> {
+    Host(Place<'v>),
+    /// A folder that exists only because shares lie beneath it.
+    Ancestor(PathBuf),
+    /// A path in `/proc` or `/dev`, resolved only as far as the top of that tree.
+    Simulated(PathBuf),
+}
+
+/// A name in a host folder, which need not exist. Calls made on it must not follow a link of that name.
+#[derive(Debug)]
+pub struct Place<'v> {
+    folder: Folder<'v>,
+    name: OsString,
+    /// The guest path, free of links and dots.
+    pub path: PathBuf,
+    pub read_only: bool,
+    /// It is a share's root or lies above one, so it cannot be removed or renamed.
+    pub(super) pinned: bool,
+}
+
+#[derive(Debug)]
+enum Folder<'v> {
+    Root(BorrowedFd<'v>),
+    Opened(OwnedFd),
+}
+
+impl Place<'_> {
+    pub fn folder(&self) -> BorrowedFd<'_> {
+        match &self.folder {
+            Folder::Root(folder) => *folder,
+            Folder::Opened(folder) => folder.as_fd(),
+        }
+    }
+
+    /// One component, without any slash.
+    pub fn name(&self) -> &Path {
+        Path::new(&self.name)
+    }
+
+    pub fn stat(&self) -> Result<super::Stat> {
+        statat(self.folder(), self.name(), AtFlags::SYMLINK_NOFOLLOW)
+    }
+
+    pub(super) fn file_type(&self) -> Result<FileType> {
+        Ok(FileType::from_raw_mode(self.stat()?.st_mode))
+    }
+
+    pub(super) fn link_target(&self) -> Result<PathBuf> {
+        Ok(OsString::from_vec(readlinkat(self.folder(), self.name(), Vec::new())?.into_bytes()).into())
+    }
+}
+
+impl Location<'_> {
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Host(place) => &place.path,
+            Self::Ancestor(path) | Self::Simulated(path) => path,
+        }
+    }
+}
+
+/// Whether `path` is absolute and has no empty, `.` or `..` component.
+pub(super) fn is_plain(path: &Path) -> bool {
+    let mut names = path.as_os_str().as_bytes().split(|&byte| byte == b'/');
+    names.next() == Some(b"") && !is_empty(path) && names.all(|name| !matches!(name, b"" | b"." | b".."))
+}
+
+/// Adds the components of `path` to a stack whose top is the next one to visit. A trailing slash counts as `.`, which
+/// makes the name before it a folder to be entered.
+fn push_components(pending: &mut Vec<OsString>, path: &Path) {
+    let bytes = path.as_os_str().as_bytes();
+    if bytes.ends_with(b"/") {
+        pending.push(".".into());
+    }
+    let names = bytes.rsplit(|&byte| byte == b'/').filter(|name| !name.is_empty());
+    pending.extend(names.map(|name| OsStr::from_bytes(name).to_owned()));
+}
+
+impl FileView {
+    /// Resolves all of `path` but its last component, which need not exist, and that too if it is a link to follow.
+    pub fn locate(&self, path: &Path, follow: Follow) -> Result<Location<'_>> {
+        if is_plain(path) {
+            match self.locate_plain(path) {
+                Ok(Location::Host(place)) if follow == Follow::Yes && place.link_target().is_ok() => {}
+                Err(Errno::LOOP | Errno::NOTDIR) => {}
+                result => return result,
+            }
+        }
+        self.walk(path, follow)
+    }
+
+    /// Locates a path in normal form, and fails with `ELOOP` or `ENOTDIR` if a link is on the way.
+    pub(super) fn locate_plain(&self, path: &Path) -> Result<Location<'_>> {
+        let is_ancestor = self.is_ancestor(path);
+        match self.place(path, is_ancestor) {
+            Err(SIMULATED) => Ok(Location::Simulated(path.to_owned())),
+            Ok(place) if !is_ancestor || place.file_type() == Ok(FileType::Directory) => Ok(Location::Host(place)),
+            Err(error) if !is_ancestor => {
+                if error == Errno::NOENT {
+                    self.note_missing(path);
+                }
+                Err(error)
+            }
+            _ => Ok(Location::Ancestor(path.to_owned())),
+        }
+    }
+
+    fn place(&self, path: &Path, is_ancestor: bool) -> Result<Place<'_>> {
+        let (share, rest) = self.innermost(path).ok_or(Errno::NOENT)?;
+        let (folder, name) = match share.root_for(rest, &self.temporary)? {
+            Root::Entry { folder, name } if is_empty(rest) => (Folder::Root(folder.as_fd()), name.as_os_str()),
+            Root::Entry { .. } => return Err(Errno::NOTDIR),
+            Root::Folder(root) => {
+                let folder = match rest.parent().filter(|parent| !is_empty(parent)) {
+                    Some(parent) => {
+                        Folder::Opened(beneath::open(root.as_fd(), parent, beneath::FOLDER, Mode::empty())?)
+                    }
+                    None => Folder::Root(root.as_fd()),
+                };
+                (folder, rest.file_name().unwrap_or(OsStr::new(".")))
+            }
+        };
+        let pinned = is_ancestor || is_empty(rest);
+        Ok(Place { folder, name: name.to_owned(), path: path.to_owned(), read_only: share.read_only, pinned })
+    }
+
+    /// Visits one component at a time. `reached` is always free of links, and each step starts again from a share's
+    /// root, so a folder that is moved meanwhile cannot carry the walk outside.
+    fn walk(&self, path: &Path, follow: Follow) -> Result<Location<'_>> {
+        if !path.is_absolute() {
+            return Err(Errno::NOENT);
+        }
+        let mut reached = PathBuf::from("/");
+        let mut pending = Vec::new();
+        push_components(&mut pending, path);
+        let mut links = 0;
+        while let Some(name) = pending.pop() {
+            match name.as_bytes() {
+                b"." => continue,
+                b".." => {
+                    reached.pop();
+                    continue;
+                }
+                _ => reached.push(name),
+            }
+            if self.is_ancestor(&reached) || self.is_temporary_root(&reached) {
+                continue;
+            }
+            let whole = |reached: &Path| pending.iter().rev().fold(reached.to_owned(), |path, name| path.join(name));
+            let place = match self.locate_plain(&reached) {
+                Ok(Location::Host(place)) if !pending.is_empty() || follow == Follow::Yes => place,
+                Ok(Location::Simulated(path)) => return Ok(Location::Simulated(whole(&path))),
+                Err(Errno::NOENT) => {
+                    self.note_missing(&whole(&reached));
+                    return Err(Errno::NOENT);
+                }
+                result => return result,
+            };
+            match place.file_type() {
+                Ok(FileType::Symlink) => {
+                    links += 1;
+                    if links > MAX_LINKS {
+                        return Err(Errno::LOOP);
+                    }
+                    let target = place.link_target()?;
+                    push_components(&mut pending, &target);
+                    reached = reached.parent().filter(|_| target.is_relative()).unwrap_or(Path::new("/")).to_owned();
+                }
+                _ if pending.is_empty() => return Ok(Location::Host(place)),
+                Ok(FileType::Directory) => {}
+                Ok(_) => return Err(Errno::NOTDIR),
+                Err(error) => {
+                    self.note_missing(&whole(&reached));
+                    return Err(error);
+                }
+            }
+        }
+        self.locate_plain(&reached)
+    }
+
+    /// Passing through `/tmp` is no reason to create it.
+    fn is_temporary_root(&self, path: &Path) -> bool {
+        self.innermost(path).is_some_and(|(share, rest)| is_empty(rest) && matches!(share.source, Source::Temporary(_)))
+    }
+}
