@@ -3,6 +3,7 @@
 //! The modules are layers. Each depends only on those listed before it: `host`, `memory`, `cpu`, `image`, `fs`,
 //! `machine`, `loader`, `windows`, `linux`, `process`, `trace`, `debug`, `cli`.
 
+pub mod cli;
 pub mod cpu;
 pub mod fs;
 pub mod host;
@@ -11,4 +12,5 @@ pub mod linux;
 pub mod loader;
 pub mod machine;
 pub mod memory;
+pub mod process;
 pub mod windows;

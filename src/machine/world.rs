@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::turns::Turns;
 use super::{Clock, Event, GuestThread, Limit, Machine, Settings, Stop};
+use crate::fs::FileView;
 
 /// Watches a run. Each method is called on the guest thread concerned, which waits until it returns.
 pub trait Observer: Send + Sync {
@@ -24,8 +25,6 @@ pub trait Observer: Send + Sync {
     /// The thread is about to execute the instruction at a stop point, or has reached its `pause_at`.
     fn paused(&self, _thread: &mut GuestThread) {}
 }
-
-pub type FileView = ();
 
 pub struct World {
     pub settings: Settings,

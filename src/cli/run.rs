@@ -1,0 +1,47 @@
+//! Running a program, and saying what went wrong if something did.
+
+use std::io::Write;
+use std::time::Instant;
+
+use crate::machine::{Stop, World};
+use crate::process::Program;
+
+/// Runs the program to its end and returns the command's exit status.
+pub fn run(program: &Program, stats: bool) -> u8 {
+    let start = Instant::now();
+    let prepared = match program.prepare() {
+        Ok(prepared) => prepared,
+        Err(stop) => return explain(&stop),
+    };
+    let stop = prepared.run();
+    let status = explain(&stop);
+    if status != 0 {
+        hint_at_mount(&prepared.world);
+    }
+    if stats {
+        say(format_args!("{} instructions in {:.3?}", prepared.world.instructions(), start.elapsed()));
+    }
+    status
+}
+
+/// A closed standard error is no reason to fail.
+pub fn say(message: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "premain: {message}");
+}
+
+fn explain(stop: &Stop) -> u8 {
+    if !matches!(stop, Stop::Exited(_) | Stop::Signaled(_)) {
+        say(stop);
+    }
+    stop.exit_status()
+}
+
+fn hint_at_mount(world: &World) {
+    if let Some(refusal) = world.files.refusals().last()
+        && let Some(mount) = refusal.mount()
+    {
+        let (verb, mode) = if refusal.for_writing { ("write", "") } else { ("see", ":ro") };
+        let option = format!("{}{mode}", mount.display());
+        say(format_args!("the program could not {verb} {:?}; --mount {option:?} would allow it", refusal.path));
+    }
+}

@@ -1,0 +1,5 @@
+//! The `premain` command.
+
+fn main() -> std::process::ExitCode {
+    premain::cli::main()
+}

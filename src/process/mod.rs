@@ -1,0 +1,106 @@
+//! Ties the layers together: from a program's path to the reason it stopped.
+
+use std::ffi::OsString;
+use std::io::Read;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::fs::{FileView, Mount, ViewOptions};
+use crate::machine::{Launch, Observer, Settings, Stop, World};
+
+/// What a guest inherits from the host's environment by default, besides `LC_*`.
+const PASSED_VARIABLES: [&str; 6] = ["PATH", "LANG", "LANGUAGE", "TERM", "COLORTERM", "TZ"];
+
+/// A program, and everything about how to run it. Paths are the host's.
+#[derive(Clone, Default)]
+pub struct Program {
+    pub path: PathBuf,
+    /// Without the program's own name.
+    pub arguments: Vec<OsString>,
+    /// Added to the minimal environment.
+    pub environment: Vec<(OsString, OsString)>,
+    pub inherit_environment: bool,
+    pub mounts: Vec<Mount>,
+    pub dll_paths: Vec<PathBuf>,
+    pub sysroot: Option<PathBuf>,
+    /// Standard input, output and error, where they are not the host's own.
+    pub stdio: [Option<Arc<OwnedFd>>; 3],
+    pub settings: Settings,
+    pub observer: Option<Arc<dyn Observer>>,
+}
+
+/// A program that is ready to load.
+pub struct Prepared {
+    pub world: Arc<World>,
+    pub launch: Launch,
+    pub is_windows: bool,
+}
+
+impl Program {
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), ..Self::default() }
+    }
+
+    /// Sets up the guest's view of files and its environment.
+    pub fn prepare(&self) -> Result<Prepared, Stop> {
+        let is_windows = looks_like_pe(&self.path);
+        let current_folder = std::env::current_dir().ok();
+        let options = ViewOptions {
+            mounts: self.mounts.clone(),
+            current_folder: current_folder.clone(),
+            program: Some(self.path.clone()),
+            system_folders: !is_windows,
+            sysroot: self.sysroot.clone(),
+            library_folders: self.dll_paths.clone(),
+        };
+        let files = FileView::new(&options).map_err(|error| Stop::Host(error.to_string()))?;
+        let in_guest = |path: &Path| files.guest_path(path).or_else(|| std::path::absolute(path).ok());
+        let own_stdio = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()]
+            .map(|stream| stream.try_clone_to_owned().ok().map(Arc::new));
+        let launch = Launch {
+            program: in_guest(&self.path).unwrap_or_default(),
+            arguments: std::iter::once(self.path.clone().into()).chain(self.arguments.iter().cloned()).collect(),
+            environment: self.guest_environment(),
+            current_folder: current_folder.and_then(|folder| files.guest_path(&folder)).unwrap_or_else(|| "/".into()),
+            stdio: std::array::from_fn(|index| self.stdio[index].clone().or_else(|| own_stdio[index].clone())),
+        };
+        let dll_paths = self.dll_paths.iter().filter_map(|folder| in_guest(folder)).collect();
+        let settings = Settings { dll_paths, ..self.settings.clone() };
+        Ok(Prepared { world: World::new(settings, Arc::new(files), self.observer.clone()), launch, is_windows })
+    }
+
+    fn guest_environment(&self) -> Vec<(OsString, OsString)> {
+        let passed = |name: &str| PASSED_VARIABLES.contains(&name) || name.starts_with("LC_");
+        let mut variables: Vec<_> = std::env::vars_os()
+            .filter(|(name, _)| self.inherit_environment || name.to_str().is_some_and(passed))
+            .collect();
+        for (name, value) in &self.environment {
+            variables.retain(|(other, _)| other != name);
+            variables.push((name.clone(), value.clone()));
+        }
+        variables
+    }
+}
+
+impl Prepared {
+    /// Loads the program and runs it on the calling thread. Its descendants end with it.
+    pub fn run(&self) -> Stop {
+        let start = if self.is_windows { START_WINDOWS } else { START_LINUX };
+        let stop = start(&self.world, &self.launch);
+        self.world.stop(Stop::Cancelled);
+        self.world.files.clean_up();
+        stop
+    }
+}
+
+const START_WINDOWS: fn(&Arc<World>, &Launch) -> Stop = |_, _| Stop::Unsupported("Windows".into());
+const START_LINUX: fn(&Arc<World>, &Launch) -> Stop = |_, _| Stop::Unsupported("Linux".into());
+
+/// Anything else goes to the Linux loader, which also runs scripts, and explains a file that it cannot load.
+fn looks_like_pe(path: &Path) -> bool {
+    let mut magic = [0; 2];
+    path.is_file()
+        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && magic == *b"MZ"
+}
