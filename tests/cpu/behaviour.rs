@@ -1,10 +1,8 @@
 //! What a single instruction cannot show: changing code, stopping, threads, and the answers that are premain's own.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use iced_x86::IcedError;
 use iced_x86::code_asm::*;
-use premain::cpu::reg::{RAX, RBX, RCX, RDI, RDX, RSP};
+use premain::cpu::reg::{R11, RAX, RBX, RCX, RDI, RDX, RSP};
 use premain::cpu::{Cpu, Exit, Fault, flag, host_call_instruction};
 use premain::memory::{Access, PAGE_SIZE, Protection, Width};
 
@@ -135,13 +133,13 @@ fn a_stop_point_in_code_that_has_run_stops_it_until_removed() {
 #[test]
 fn an_endless_loop_can_be_interrupted() {
     with_program(BOTH, count_forever, |guest, cpu| {
-        let interrupt = AtomicBool::new(false);
+        let interrupt = guest.interrupt.clone();
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 std::thread::sleep(std::time::Duration::from_millis(10));
-                interrupt.store(true, Ordering::Relaxed);
+                interrupt.raise();
             });
-            assert_eq!(guest.executor.run(cpu, u64::MAX, &interrupt), Exit::Interrupted);
+            assert_eq!(guest.resume(cpu, u64::MAX), Exit::Interrupted);
         });
     });
 }
@@ -177,7 +175,7 @@ fn calls_to_the_system_exit_after_the_instruction() {
             (Exit::Fault(Fault::InvalidOpcode), CODE + 10, 0, 0),
             (Exit::SystemCall, CODE + 12, CODE + 12, flag::CARRY | flag::ALWAYS_SET | flag::INTERRUPT),
         );
-        assert_eq!((guest.resume(cpu, u64::MAX), cpu.rip, cpu.gpr[RCX], cpu.gpr[premain::cpu::reg::R11]), last);
+        assert_eq!((guest.resume(cpu, u64::MAX), cpu.rip, cpu.gpr[RCX], cpu.gpr[R11]), last);
     });
 }
 
@@ -262,7 +260,8 @@ fn locked_instructions_are_atomic_across_threads() {
     with_program(BOTH, program, |guest, cpu| {
         std::thread::scope(|scope| {
             for _ in 0..THREADS {
-                scope.spawn(|| assert_eq!(guest.another_thread().resume(&mut cpu.clone(), u64::MAX), BREAKPOINT));
+                let (sibling, mut cpu) = (guest.sibling(), cpu.clone());
+                scope.spawn(move || assert_eq!(sibling().resume(&mut cpu, u64::MAX), BREAKPOINT));
             }
         });
         for counter in [sum, tickets, pair, guarded] {

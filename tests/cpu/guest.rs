@@ -1,35 +1,53 @@
 //! Running a case in one of premain's engines.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-use premain::cpu::interpreter::Interpreter;
-use premain::cpu::{CodeSpace, Cpu, Exit, Fault};
+use premain::cpu::{CodeSpace, Cpu, Engine, EngineKind, Executor, Exit, Fault};
+use premain::host::Interrupt;
 use premain::memory::{Backing, Memory, Origin, PAGE_SIZE, Place, Protection, RegionKind, Width};
 
 use crate::state::{CODE, DATA, Outcome, Page, READ_ONLY, State, Trap};
 
+/// One thread in an address space of its own, or in that of another.
 pub struct Guest {
     pub name: &'static str,
-    pub code: Arc<CodeSpace>,
     /// Whether the engine counts instructions.
     pub counts: bool,
-    pub executor: Interpreter,
+    pub code: Arc<CodeSpace>,
+    pub interrupt: Arc<Interrupt>,
+    engine: Arc<Engine>,
+    executor: Executor,
 }
 
 impl Guest {
-    pub fn all(width: Width) -> Vec<Self> {
-        let memory = Arc::new(Memory::new(width, u64::MAX, None).unwrap());
-        let code = Arc::new(CodeSpace::new(memory, false));
-        let guest = Self { name: "interpreter", counts: true, executor: Interpreter::new(code.clone()), code };
-        guest.map(CODE, Protection::READ_EXECUTE);
-        guest.map(READ_ONLY, Protection::READ);
-        guest.map(DATA, Protection::READ_WRITE);
-        vec![guest]
+    /// One for each engine. A translator comes first, so that it gets the window at host address zero if that is free.
+    pub fn all(width: Width) -> [Self; 3] {
+        let engines = [
+            ("translator", EngineKind::Translate, false),
+            ("counting translator", EngineKind::Translate, true),
+            ("interpreter", EngineKind::Interpret, true),
+        ];
+        engines.map(|(name, kind, counts)| {
+            let code = Arc::new(CodeSpace::new(Arc::new(Memory::new(width, u64::MAX, None).unwrap()), false));
+            let guest = Self::new(name, counts, &code, &Arc::new(Engine::new(code.clone(), kind, counts).unwrap()));
+            guest.map(CODE, Protection::READ_EXECUTE);
+            guest.map(READ_ONLY, Protection::READ);
+            guest.map(DATA, Protection::READ_WRITE);
+            guest
+        })
     }
 
-    pub fn another_thread(&self) -> Self {
-        Self { code: self.code.clone(), executor: Interpreter::new(self.code.clone()), ..*self }
+    fn new(name: &'static str, counts: bool, code: &Arc<CodeSpace>, engine: &Arc<Engine>) -> Self {
+        let interrupt = Arc::new(Interrupt::default());
+        interrupt.attach();
+        let executor = engine.executor(interrupt.clone());
+        Self { name, counts, code: code.clone(), interrupt, engine: engine.clone(), executor }
+    }
+
+    /// A function that makes another guest in the same address space, for the thread that calls it.
+    pub fn sibling(&self) -> impl FnOnce() -> Self + Send {
+        let Self { name, counts, code, engine, .. } = self;
+        || Self::new(name, *counts, code, engine)
     }
 
     pub fn memory(&self) -> &Memory {
@@ -46,7 +64,7 @@ impl Guest {
     }
 
     pub fn resume(&mut self, cpu: &mut Cpu, until: u64) -> Exit {
-        self.executor.run(cpu, until, &AtomicBool::new(false))
+        self.executor.run(cpu, until)
     }
 
     pub fn run(&mut self, start: &State) -> Outcome {
