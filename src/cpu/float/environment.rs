@@ -36,8 +36,8 @@ impl Rounding {
 }
 
 const MXCSR_DENORMALS_ARE_ZERO: u32 = 1 << 6;
-const MXCSR_MASKS_SHIFT: u32 = 7;
-const MXCSR_ROUNDING_SHIFT: u32 = 13;
+pub(super) const MXCSR_MASKS_SHIFT: u32 = 7;
+pub(super) const MXCSR_ROUNDING_SHIFT: u32 = 13;
 const MXCSR_FLUSH_TO_ZERO: u32 = 1 << 15;
 const X87_ROUNDING_SHIFT: u32 = 10;
 
@@ -49,7 +49,7 @@ pub struct Environment {
     pub flush_to_zero: bool,
     pub denormals_are_zero: bool,
     pub raised: Exceptions,
-    /// Whether the last rounding increased the magnitude, which x87 reports in C1.
+    /// Whether rounding increased the magnitude, which x87 reports in C1.
     pub rounded_up: bool,
     /// Of two NaNs, x87 keeps the larger payload and SSE the first operand.
     keeps_larger_nan: bool,

@@ -8,11 +8,17 @@ mod arithmetic;
 mod environment;
 mod format;
 mod rounding;
+mod sse;
 pub mod stack;
+#[cfg(test)]
+mod tests;
+mod transcendental;
 mod value;
 
 pub use environment::{Environment, Exceptions, Rounding};
 pub use format::Format;
+pub use sse::{Operation, Real, Sse};
+pub use transcendental::constant;
 pub use value::{Class, Float};
 
 /// The 80-bit encoding of a double. Exact, except that a signalling NaN becomes quiet.

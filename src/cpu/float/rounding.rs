@@ -55,7 +55,7 @@ impl Environment {
         if rounded.inexact {
             self.raised |= Exceptions::INEXACT;
         }
-        self.rounded_up = rounded.up;
+        self.rounded_up |= rounded.up;
         rounded.value
     }
 
@@ -83,7 +83,8 @@ impl Environment {
         }
         let unit = format.min_exponent() + 1 - format.precision as i32;
         let rounded = if self.flush_to_zero { zero } else { self.rounding.to_multiple(exact, unit) };
-        if rounded.inexact {
+        // A transcendental function has already declared its result inexact.
+        if rounded.inexact || self.raised.contains(Exceptions::INEXACT) {
             self.raised |= Exceptions::UNDERFLOW;
         }
         rounded

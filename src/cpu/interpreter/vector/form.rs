@@ -37,7 +37,7 @@ pub struct Form {
 }
 
 impl Form {
-    /// The form of an instruction that names no vector register.
+    /// The form of an instruction without a vector operand.
     const NONE: Self = Self {
         destination: Place::Memory,
         first: Place::Memory,
@@ -50,15 +50,15 @@ impl Form {
     };
 
     pub fn of(instruction: &Instruction) -> Self {
-        if !names_vector_register(instruction) {
+        if !has_vector_operand(instruction) {
             return Self::NONE;
         }
-        let is_place = |&operand: &u32| matches!(instruction.op_kind(operand), OpKind::Register | OpKind::Memory);
+        let is_place = |&operand: &u32| instruction.op_kind(operand) != OpKind::Immediate8;
         let count = (0..instruction.op_count().min(3)).filter(is_place).count() as u32;
         let (destination, second) = (place(instruction, 0), place(instruction, count - 1));
-        let memory_size = instruction.memory_size().size();
+
         let has_memory = instruction.op_kinds().any(|kind| kind == OpKind::Memory);
-        let memory_size = if has_memory { memory_size } else { 0 };
+        let memory_size = if has_memory { instruction.memory_size().size() } else { 0 };
         Self {
             destination,
             first: match destination {
@@ -86,8 +86,14 @@ impl Form {
     }
 }
 
-pub(super) fn names_vector_register(instruction: &Instruction) -> bool {
-    registers(instruction).any(|register| register.is_vector_register() || register.is_mm())
+/// Whether an operand is a vector register, or could have been one had it not been in memory.
+pub(super) fn has_vector_operand(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    let to_integer = matches!(
+        instruction.mnemonic(),
+        Cvtss2si | Cvtsd2si | Cvttss2si | Cvttsd2si | Vcvtss2si | Vcvtsd2si | Vcvttss2si | Vcvttsd2si
+    );
+    to_integer || registers(instruction).any(|register| register.is_vector_register() || register.is_mm())
 }
 
 fn registers(instruction: &Instruction) -> impl Iterator<Item = Register> {
