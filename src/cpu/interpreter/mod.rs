@@ -117,7 +117,10 @@ fn execute(cx: &mut Context, block: &Block, budget: u64, memory: &Memory, epoch:
             return None;
         }
     }
-    cx.exit.or((tracing && !block.delays_trap()).then_some(Exit::Fault(Fault::SingleStep)))
+    if cx.exit.is_some() {
+        return cx.exit;
+    }
+    (tracing && !block.delays_trap()).then_some(Exit::Fault(Fault::SingleStep))
 }
 
 /// Whether the upper bits of an address all repeat bit 47.
