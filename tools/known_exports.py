@@ -7,8 +7,9 @@ The names come from the windows-sys crate (`cargo info windows-sys` unpacks it) 
 Neither has ordinals or the list of API sets, so those, and names that both lack, are read from the export tables of
 Debian's Wine packages.
 
-The file opens with a sorted index. `NAME START END` gives the byte range of a DLL's exports in the part after the
-blank line, and `NAME HOST` the DLL behind an API set. An export is a name, then any of `@ORDINAL`, `32` or `64`
+The file opens with the size of a sorted index. There, `NAME START END` gives the byte range of a DLL's exports in the
+part after the index, and `NAME HOST` the DLL behind an API set.
+An export is a name, then any of `@ORDINAL`, `32` or `64`
 (exported at that width only) and `data`.
 """
 
@@ -175,7 +176,8 @@ def main() -> None:
         start = len(body)
         body += "".join(line(name, exports[name]) for name in sorted(exports) if re.fullmatch("[!-~]+", name))
         index.append(f"{dll} {start} {len(body)}\n")
-    OUTPUT.write_text("".join(sorted(index)) + "\n" + body, encoding="ascii")
+    head = "".join(sorted(index))
+    OUTPUT.write_text(f"{len(head)}\n{head}{body}", encoding="ascii")
 
 
 if __name__ == "__main__":

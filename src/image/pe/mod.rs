@@ -9,6 +9,7 @@ mod imports;
 mod relocations;
 mod resources;
 mod startup;
+mod version;
 mod view;
 
 use std::fmt;
@@ -19,8 +20,9 @@ pub(super) use headers::is_object_file;
 pub use imports::{Import, ImportedLibrary};
 use object::pe::{self, DllFlags, FileFlags, SectionFlags, Subsystem};
 pub use relocations::{Relocation, Relocations};
-pub use resources::{ResourceId, ResourceNode, Resources};
+pub use resources::{ResourceId, ResourceNode, Resources, in_language};
 pub use startup::{LoadConfig, TlsDirectory};
+pub use version::VersionNode;
 pub use view::{Mapped, View};
 
 use super::{Bytes, ImageError};
@@ -109,6 +111,11 @@ impl Pe {
 
     pub fn section_at(&self, rva: u64) -> Option<&Section> {
         self.sections_from(rva).first().filter(|section| section.rva <= rva)
+    }
+
+    /// The next section that takes up memory.
+    pub fn section_after(&self, section: &Section) -> Option<&Section> {
+        self.sections_from(section.rva + section.size).first()
     }
 
     /// The sections that end after `rva`.

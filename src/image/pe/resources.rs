@@ -5,7 +5,7 @@ use std::ops::Range;
 use object::LittleEndian as LE;
 use object::pe::{ImageResourceDataEntry, ImageResourceDirectory, ImageResourceDirectoryEntry};
 
-use super::View;
+use super::{Directory, Pe, View};
 
 /// Marks an entry's key as a name, and its value as a further directory.
 const INDIRECT: u32 = 1 << 31;
@@ -37,6 +37,28 @@ impl ResourceId {
             (Self::Name(one), Self::Name(other)) => upper(one) == upper(other),
             _ => self == other,
         }
+    }
+}
+
+impl Pe {
+    /// The bytes of a resource, from the file.
+    pub fn resource(&self, kind: &ResourceId, name: &ResourceId, language: u16) -> Option<&[u8]> {
+        let resources = Resources { image: self, root: self.directory(Directory::Resource)?.start };
+        let languages: Vec<_> = resources.children(resources.find(&[kind, name])?).collect();
+        let rvas = resources.data(in_language(&languages, language)?)?;
+        self.bytes_at(rvas.start).get(..(rvas.end - rvas.start) as usize)
+    }
+}
+
+/// Chooses among the languages of one resource, for a user who reads US English. Returns the RVA of its data entry.
+pub fn in_language(choices: &[(ResourceId, ResourceNode)], language: u16) -> Option<u64> {
+    const PRIMARY: u16 = 0x3ff;
+    const ENGLISH: [u16; 2] = [0x409, 0x9];
+    let find = |wanted| choices.iter().find(|choice| choice.0 == ResourceId::Number(wanted));
+    let fallback = || ENGLISH.into_iter().find_map(find).or(choices.first()).filter(|_| language & PRIMARY == 0);
+    match [language, language & PRIMARY, 0].into_iter().find_map(find).or_else(fallback)?.1 {
+        ResourceNode::Data(rva) => Some(rva),
+        ResourceNode::Directory(_) => None,
     }
 }
 

@@ -3,6 +3,8 @@
 //! `Teb::last_error(teb, width)` is a typed pointer to a field. The large structures list only the fields in use,
 //! each with its offset in a 32-bit and in a 64-bit process on Windows 10.
 
+use zerocopy::IntoBytes;
+
 use crate::guest_struct;
 use crate::memory::{Memory, PageFault, Ptr, Width, Word};
 
@@ -150,6 +152,18 @@ guest_struct! {
 }
 
 impl UnicodeString {
+    /// Describes `units` units at `buffer`, which a zero follows.
+    pub fn describe(buffer: Ptr<u16>, units: usize) -> Self {
+        let length = (2 * units).min(usize::from(u16::MAX - 3)) as u16;
+        Self { length, capacity: length + 2, buffer }
+    }
+
+    /// Writes `text` and a zero to `buffer`, and describes it.
+    pub fn store(memory: &Memory, buffer: Ptr<u16>, text: &[u16]) -> Result<Self, PageFault> {
+        memory.write_bytes(buffer.address(), [text, &[0]].concat().as_bytes())?;
+        Ok(Self::describe(buffer, text.len()))
+    }
+
     pub fn text(&self, memory: &Memory) -> Result<Vec<u16>, PageFault> {
         memory.read_vec(self.buffer.address(), u64::from(self.length / 2))
     }

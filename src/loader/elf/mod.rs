@@ -1,0 +1,78 @@
+//! Loading a Linux program, as the kernel's `execve` does.
+//!
+//! The kernel knows nothing of libraries, symbols or relocations. If the program names an *interpreter*, the dynamic
+//! linker, that is mapped too and runs first; it learns where the program is from the auxiliary vector. A static
+//! position-independent program relocates itself.
+
+mod auxiliary;
+mod program;
+mod segments;
+mod stack;
+
+use std::ffi::OsString;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use program::Program;
+use segments::Role;
+pub use stack::InitialStack;
+
+use crate::cpu::{Cpu, reg};
+use crate::machine::{Event, Machine, Module, Stop, World};
+use crate::memory::Memory;
+
+/// A 32-bit process has the first three gigabytes.
+const USER_END_32: u64 = 0xc000_0000;
+
+/// What the caller of `execve` supplies.
+#[derive(Clone, Copy, Debug)]
+pub struct Invocation<'a> {
+    /// The program's path as the caller wrote it.
+    pub file_name: &'a std::ffi::OsStr,
+    pub arguments: &'a [OsString],
+    /// Each is `NAME=value`.
+    pub environment: &'a [OsString],
+    /// The soft `RLIMIT_STACK`.
+    pub stack_limit: u64,
+}
+
+/// A process whose first instruction has yet to run.
+pub struct Loaded {
+    pub machine: Arc<Machine>,
+    /// The main thread's registers.
+    pub cpu: Cpu,
+    pub executable: Arc<Module>,
+    pub interpreter: Option<Arc<Module>>,
+    /// The initial program break, on a page boundary.
+    pub heap_start: u64,
+    /// Mappings at no fixed address go downwards from here.
+    pub mappings_end: u64,
+    pub stack: Range<u64>,
+    pub initial_stack: InitialStack,
+}
+
+/// Builds a process. Whatever can be wrong with the files themselves, [`Program::read`] has already found.
+pub fn load(world: &Arc<World>, program: &Program, invocation: &Invocation) -> Result<Loaded, Stop> {
+    let width = program.width();
+    let machine = super::create_address_space(world, width, width.pick(USER_END_32, Memory::max_user_end(width)))?;
+
+    let executable = segments::map(&machine, &program.executable, Role::Executable)?;
+    let heap_start = executable.base + executable.size;
+    machine.emit(|| Event::HeapCreated { address: heap_start });
+
+    let stack = stack::create(&machine, &program.executable, invocation.stack_limit)?;
+    let mappings_end = stack.start - stack::GUARD_GAP;
+    let role = Role::Interpreter { below: mappings_end };
+    let interpreter = program.interpreter.as_ref().map(|file| segments::map(&machine, file, role)).transpose()?;
+
+    let auxiliary = auxiliary::describe(&program.executable.elf, &executable, interpreter.as_deref());
+    let initial_stack = stack::fill(&machine, &program.executable, &stack, invocation, auxiliary)?;
+
+    let first = interpreter.as_ref().unwrap_or(&executable);
+    let mut cpu = Cpu::new(width);
+    cpu.rip = first.entry.unwrap_or(first.delta());
+    cpu.set_gpr(reg::RSP, initial_stack.pointer);
+    machine.emit(|| Event::EntryPoint { module: first.clone(), address: cpu.rip });
+
+    Ok(Loaded { machine, cpu, executable, interpreter, heap_start, mappings_end, stack, initial_stack })
+}

@@ -1,0 +1,59 @@
+//! Reading a file's headers, which decide everything that follows.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::fs::{FileView, Mode, OFlags};
+use crate::host::MappedFile;
+use crate::image::{Image, ImageError};
+use crate::machine::{Event, LoadError, Machine};
+use crate::memory::MapError;
+
+/// An open file whose headers are sound.
+#[derive(Clone, Debug)]
+pub struct ImageFile {
+    /// In the guest's view.
+    pub path: PathBuf,
+    pub contents: Arc<MappedFile>,
+    pub image: Image,
+}
+
+impl ImageFile {
+    /// Opens a path of the guest's view.
+    pub fn open(files: &FileView, path: &Path) -> Result<Self, LoadError> {
+        // Without NONBLOCK, a named pipe would keep us waiting for a writer.
+        let opened = files.open(path, OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty());
+        let file = opened.and_then(|opened| opened.into_file());
+        Self::read(path, file.map_err(|error| LoadError::Unreadable { path: path.into(), error: error.into() })?)
+    }
+
+    /// Reads the headers of a file that is already open, and that the guest knows as `path`.
+    pub fn read(path: &Path, file: File) -> Result<Self, LoadError> {
+        let map = || match file.metadata()?.file_type() {
+            kind if kind.is_file() => MappedFile::new(file),
+            kind if kind.is_dir() => Err(rustix::io::Errno::ISDIR.into()),
+            _ => Err(io::Error::new(io::ErrorKind::PermissionDenied, "not a regular file")),
+        };
+        let contents = Arc::new(map().map_err(|error| LoadError::Unreadable { path: path.into(), error })?);
+        let image = Image::parse(contents.clone()).map_err(bad_image(path))?;
+        Ok(Self { path: path.into(), contents, image })
+    }
+
+    pub(super) fn report(&self, machine: &Machine) {
+        machine.emit(|| Event::HeadersRead { path: self.path.clone(), image: self.image.clone() });
+    }
+}
+
+pub(super) fn bad_image(path: &Path) -> impl Fn(ImageError) -> LoadError {
+    move |error| LoadError::BadImage { path: path.into(), error }
+}
+
+pub(super) fn no_room(path: &Path, what: &'static str) -> impl Fn(MapError) -> LoadError {
+    move |error| LoadError::NoRoom { path: path.into(), what, error }
+}
+
+pub(super) fn not_loadable(path: &Path, reason: impl ToString) -> LoadError {
+    LoadError::NotLoadable { path: path.into(), reason: reason.to_string() }
+}
