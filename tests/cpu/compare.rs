@@ -7,6 +7,7 @@ use iced_x86::{Instruction, Mnemonic, OpKind, RflagsBits};
 use premain::cpu::fpu_image::{XSAVE_SIZE, layout};
 use premain::cpu::reg::RCX;
 use premain::cpu::{Cpu, flag};
+use premain::memory::Access;
 
 use crate::operands::operand_address;
 use crate::state::{DATA, Outcome, State, Trap};
@@ -145,17 +146,19 @@ fn allow_fault_variation(instruction: &Instruction, start: &State, expected: &mu
     match (expected.trap, actual.trap, instruction.mnemonic()) {
         // The order of an instruction's several accesses and checks is up to the processor.
         (Trap::Page(..), Trap::Page(..) | Trap::Protection, Retf | Iret | Iretd | Iretq) => expected.trap = actual.trap,
+        (Trap::Page(_, Access::Write), Trap::Protection, Call) => expected.trap = actual.trap,
         // AMD's processors keep the registers that they have popped before a fault.
         (trap, _, Popa | Popad) if !trap.follows_instruction() => expected.state.cpu.gpr = start.cpu.gpr,
         _ => {}
     }
 }
 
-/// Whether an access that wraps around 4 GB breaks its segment's limit is up to the processor.
+/// An access that starts on no page and runs off the end of the addresses has two faults to choose from. That end is
+/// 4 GB into a segment, or the last canonical address.
 pub fn allow_wrapping(State { cpu, .. }: &State, expected: &mut Outcome, actual: &Outcome) {
-    if let (Trap::Protection, Trap::Page(address, _), false) = (expected.trap, actual.trap, cpu.width.is_64()) {
-        let near_end = |base| (address.wrapping_sub(base) as i32).unsigned_abs() <= XSAVE_SIZE as u32;
-        if [0, cpu.fs_base, cpu.gs_base].into_iter().any(near_end) {
+    if let (Trap::Protection, Trap::Page(address, _)) = (expected.trap, actual.trap) {
+        let near = |end| cpu.width.sign_extend(address.wrapping_sub(end)).unsigned_abs() <= XSAVE_SIZE as u64;
+        if cpu.width.pick([0, cpu.fs_base, cpu.gs_base].into_iter().any(near), near(1 << 47)) {
             expected.trap = actual.trap;
         }
     }

@@ -8,6 +8,7 @@ use iced_x86::{
     Code, ConstantOffsets, Decoder, DecoderOptions, EncodingKind, Instruction, MandatoryPrefix, OpCodeInfo,
     OpCodeTableKind,
 };
+use premain::cpu::HOST_CALL_OPCODE;
 use premain::memory::Width;
 
 use crate::values::{integer, one_in, pick};
@@ -30,7 +31,9 @@ impl Encoded {
         const ATTEMPTS: usize = 100_000;
         let candidates =
             std::iter::repeat_with(|| Self::decode(width, &candidate(rng, code.op_code(), width), address));
-        let found = candidates.take(ATTEMPTS).find(|encoded| encoded.instruction.code() == code);
+        let found = candidates
+            .take(ATTEMPTS)
+            .find(|encoded| encoded.instruction.code() == code && !encoded.bytes.starts_with(&HOST_CALL_OPCODE));
         found.unwrap_or_else(|| panic!("{code:?} is advertised, but neither generated nor exempt"))
     }
 

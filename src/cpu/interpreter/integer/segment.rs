@@ -7,9 +7,9 @@ use iced_x86::{Instruction, Mnemonic, OpKind};
 
 use super::branch::checked_target;
 use super::{Any, Context, Fault, Handler, Op, Size, Source, Target};
+use crate::cpu::interpreter::is_canonical;
 use crate::cpu::reg::RSP;
 use crate::cpu::segment::{CS, DS, ES, FS, GS, SS};
-use crate::cpu::interpreter::is_canonical;
 use crate::cpu::{Cpu, flag};
 use crate::memory::Width;
 
@@ -53,7 +53,9 @@ fn base(cpu: &Cpu, selector: u16) -> Option<u32> {
 
 /// The kind of code that the segment holds, unless it holds data.
 fn code_width(selector: u16) -> Option<Width> {
-    [Width::Bits32, Width::Bits64].into_iter().find(|&width| Cpu::new(width).selectors[CS] == selector | PRIVILEGE_LEVEL)
+    [Width::Bits32, Width::Bits64]
+        .into_iter()
+        .find(|&width| Cpu::new(width).selectors[CS] == selector | PRIVILEGE_LEVEL)
 }
 
 fn load(cx: &mut Context, segment: usize, selector: u64) -> Result<(), Fault> {
@@ -73,7 +75,7 @@ fn load(cx: &mut Context, segment: usize, selector: u64) -> Result<(), Fault> {
 }
 
 fn pop(cx: &mut Context, op: &Op) -> Result<(), Fault> {
-    let selector = cx.peek(Size::Word, 0)?;
+    let selector = cx.peek(op.stack_slot, 0)?;
     load(cx, op.register(0), selector)?;
     cx.release_stack(op.stack_slot.bytes());
     Ok(())
@@ -100,7 +102,11 @@ fn load_pointer(cx: &mut Context, op: &Op, segment: usize) -> Result<(), Fault> 
 }
 
 fn far_target(cx: &Context, (selector, offset): (u64, u64)) -> Result<u64, Fault> {
-    if selector as u16 | PRIVILEGE_LEVEL == cx.cpu.selectors[CS] { checked_target(offset) } else { Err(Fault::Protection) }
+    if selector as u16 | PRIVILEGE_LEVEL == cx.cpu.selectors[CS] {
+        checked_target(offset)
+    } else {
+        Err(Fault::Protection)
+    }
 }
 
 fn jump(cx: &mut Context, op: &Op) -> Result<(), Fault> {
