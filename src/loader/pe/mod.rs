@@ -27,6 +27,7 @@ pub use libraries::{Library, State};
 pub use mapping::{map_for_reading, unmap};
 use object::pe::IMAGE_FILE_LARGE_ADDRESS_AWARE;
 pub use process::Parameters;
+use rustc_hash::FxHashMap;
 pub use search::{Request, SearchPath};
 pub use shared_data::PROCESSOR_FEATURES;
 pub use stack::{Stack, create_stack};
@@ -53,6 +54,8 @@ pub struct Loader {
     arena: arena::Arena,
     lists: lists::Lists,
     tls: tls::StaticTls,
+    /// Each thread's first stack, by the address of its TEB.
+    stacks: FxHashMap<u64, Stack>,
     /// In load order, the program first.
     libraries: Vec<Library>,
 }

@@ -46,7 +46,8 @@ pub(super) fn create_environment(
             loader_data: lists.data.address(),
             parameters: block.address(),
         });
-        Ok(Loader { machine: machine.clone(), system, peb, arena, lists, tls: <_>::default(), libraries: Vec::new() })
+        let (tls, stacks, libraries) = Default::default();
+        Ok(Loader { machine: machine.clone(), system, peb, arena, lists, tls, stacks, libraries })
     };
     create().map_err(no_room(&program.path, "the process environment"))
 }

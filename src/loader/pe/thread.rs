@@ -33,10 +33,11 @@ impl Loader {
         let teb = self.arena.allocate(&machine.memory, page_ceil(Teb::size(width)));
         let teb = Ptr::new(teb.inspect_err(|_| stack.release(&machine.memory))?);
         machine.emit(|| Event::ThreadEnvironmentCreated { thread: id, teb: teb.address() });
+        self.stacks.insert(teb.address(), stack);
         self.fill_teb(teb, process, id, &stack)
             .map_err(taken_away)
             .and_then(|()| self.tls.add_thread(&machine, &mut self.arena, id, teb))
-            .inspect_err(|_| self.release_thread(teb.address(), &stack))?;
+            .inspect_err(|_| self.release_thread(teb.address()))?;
 
         let mut cpu = Cpu::new(width);
         cpu.set_gpr(reg::RSP, stack.base - STACK_SLACK);
@@ -48,7 +49,8 @@ impl Loader {
     }
 
     /// Frees what [`Self::create_thread`] made.
-    pub fn release_thread(&mut self, teb: u64, stack: &Stack) {
+    pub fn release_thread(&mut self, teb: u64) {
+        let Some(stack) = self.stacks.remove(&teb) else { return };
         self.tls.remove_thread(&mut self.arena, Ptr::new(teb));
         self.arena.free(teb);
         stack.release(&self.machine.memory);

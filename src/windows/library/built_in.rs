@@ -18,13 +18,13 @@ use rustc_hash::FxHashMap;
 
 use super::image_writer::{self, ExportEntry, SectionPlan};
 use super::known::{self, KnownDll};
+use super::path;
 use crate::cpu::host_call_instruction;
 use crate::image::Pe;
 use crate::loader::pe::{BuiltIn, Precedence, System};
 use crate::machine::Module;
 use crate::memory::{Memory, PAGE_SIZE, Width, page_ceil};
 use crate::windows::api::{Body, CALLBACK_RETURN, Export, NOT_IMPLEMENTED, all_exports, trap_stub};
-use crate::windows::io::path;
 
 /// Every built-in DLL's code begins with the host call that guest callbacks return to.
 pub const CALLBACK_RETURN_RVA: u64 = PAGE_SIZE;
@@ -101,7 +101,11 @@ impl Dll {
         }
 
         let mut end = CALLBACK_RETURN_RVA;
-        let mut next_section = |size: u64| std::mem::replace(&mut end, page_ceil(end + size.max(1)))..end;
+        let mut next_section = |size: u64| {
+            let start = end;
+            end = page_ceil(start + size.max(1));
+            start..end
+        };
         let text = next_section(code.len() as u64);
         let mut data_size = 0;
         for (_, export) in &exports {

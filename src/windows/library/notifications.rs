@@ -5,12 +5,11 @@
 
 use std::sync::Arc;
 
-use super::built_in::stem;
 use super::{loader, lock_loader};
 use crate::loader::pe::{State, pe_of_module};
 use crate::machine::{Event, InitializerKind, Module, Notification};
 use crate::windows::api::{Result, Task};
-use crate::windows::{Process, crt};
+use crate::windows::{Process, Thread};
 
 /// `DllMain`'s third argument tells these apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,9 +58,10 @@ pub async fn detach_thread(task: &mut Task) -> Result<()> {
     notify_of_thread(task, Notification::ThreadDetach).await
 }
 
-/// The last thing that a process does, once its other threads are gone.
-pub async fn detach_process(task: &mut Task) -> Result<()> {
+/// The last thing that a process does. `end_other_threads` runs once none of them can be in a `DllMain`.
+pub async fn detach_process(task: &mut Task, end_other_threads: impl FnOnce(&mut Thread) -> Result<()>) -> Result<()> {
     let _lock = lock_loader(task)?;
+    end_other_threads(task)?;
     loader(&task.process).pin_all();
     // The built-in DLLs go last, so that the C runtime's streams are still open for every other.
     let mut modules = audience(&task.process, Notification::ProcessDetach);
@@ -109,11 +109,6 @@ fn set_state(process: &Process, module: &Module, state: State) -> Option<State> 
 /// Returns what `DllMain` did.
 async fn notify(task: &mut Task, module: &Arc<Module>, reason: Notification, occasion: Occasion) -> Result<bool> {
     if module.built_in {
-        match reason {
-            Notification::ProcessAttach => crt::attach(task, stem(&module.name))?,
-            Notification::ProcessDetach => crt::detach(task, stem(&module.name))?,
-            Notification::ThreadAttach | Notification::ThreadDetach => {}
-        }
         return Ok(true);
     }
     let mut next = loader(&task.process).tls_callbacks(module);
