@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use iced_x86::{Instruction, Mnemonic, OpKind, RflagsBits};
+use iced_x86::{CpuidFeature, Instruction, Mnemonic, OpKind, RflagsBits};
 use premain::cpu::fpu_image::{XSAVE_SIZE, layout};
 use premain::cpu::reg::RCX;
 use premain::cpu::{Cpu, flag};
@@ -123,6 +123,29 @@ pub fn allow_variation(instruction: &Instruction, start: &State, expected: &mut 
         want.x87.status ^= (want.x87.status ^ got.x87.status) & code;
     }
     allow_fault_variation(instruction, start, expected, actual);
+    allow_vector_fault_variation(instruction, address, expected, actual);
+}
+
+fn allow_vector_fault_variation(instruction: &Instruction, address: u64, expected: &mut Outcome, actual: &Outcome) {
+    use Mnemonic::*;
+    let area = match instruction.mnemonic() {
+        Fldenv | Fnstenv | Frstor | Fnsave | Fxsave | Fxsave64 | Fxrstor | Fxrstor64 => {
+            instruction.memory_size().size()
+        }
+        Xsave | Xsave64 | Xrstor | Xrstor64 => XSAVE_SIZE,
+        _ => 0,
+    };
+    let in_area = |at: u64| (at.wrapping_sub(address) as u32 as usize) < area;
+    let is_misaligned_sha = instruction.cpuid_features() == [CpuidFeature::SHA] && !address.is_multiple_of(16);
+    match (expected.trap, actual.trap) {
+        // The order in which the parts of a save area are touched is up to the processor.
+        (Trap::Page(want, wanted), Trap::Page(got, access)) if in_area(want) && in_area(got) && wanted == access => {
+            expected.trap = actual.trap;
+        }
+        // AMD's processors do not check this alignment.
+        (_, Trap::Protection) if is_misaligned_sha => *expected = actual.clone(),
+        _ => {}
+    }
 }
 
 /// Numbers 80-bit floats so that neighbours differ by one.

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use iced_x86::{CpuidFeature, Instruction, MemorySize, Mnemonic, OpKind, Register};
+use premain::cpu::float::Exceptions;
 use premain::cpu::fpu_image::{self, MXCSR_MASK, component};
 use premain::cpu::reg::{RAX, RBP, RCX, RDI, RDX, RSI, RSP};
 use premain::cpu::{Cpu, DEFAULT_MXCSR, flag, segment};
@@ -48,7 +49,9 @@ fn randomise_floating_point(rng: &mut Rng, pool: &[u8], instruction: &Instructio
     const CONDITIONS_AND_TOP: u16 = 0x7f00;
     cpu.mxcsr = match rng.u32(..8) {
         0 => rng.u32(..) & MXCSR_MASK,
-        1..4 => DEFAULT_MXCSR,
+        1..3 => DEFAULT_MXCSR,
+        // With the inexact flag already set, the interpreter uses the host's arithmetic.
+        3..5 => DEFAULT_MXCSR | u32::from(Exceptions::INEXACT.bits()),
         _ => rng.u32(..) & MXCSR_MASK & !u32::from(EXCEPTIONS) | DEFAULT_MXCSR,
     };
     let masks = if one_in(rng, 8) { rng.u16(..) & EXCEPTIONS } else { EXCEPTIONS };

@@ -6,7 +6,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::form::Place;
 use super::lanes::{Integer, Lane, Vector};
 use crate::cpu::interpreter::{Context, Handler, Op};
-use crate::cpu::{Fault, reg};
+use crate::cpu::{Fault, flag, reg};
 use crate::memory::Access;
 
 trait Element: Lane + FromBytes + IntoBytes + Immutable {}
@@ -55,11 +55,10 @@ fn masked_move<T: Element>(context: &mut Context, op: &Op) -> Result<(), Fault> 
 fn store_bytes(context: &mut Context, op: &Op) -> Result<(), Fault> {
     let (value, mask) = context.sources(op)?;
     let start = context.in_segment(op, context.cpu.gpr[reg::RDI]);
+    context.claim_mmx(&op.form);
     // Unlike the AVX moves, these fault on bytes that they leave alone.
     context.memory().check(start, op.form.size.into(), Access::Write)?;
-    store_selected::<u8>(context, op, start, mask, value)?;
-    context.claim_mmx(&op.form);
-    Ok(())
+    store_selected::<u8>(context, op, start, mask, value)
 }
 
 /// Stores all of the selected lanes or none.
@@ -81,11 +80,15 @@ fn gather<Index: Integer, T: Element>(context: &mut Context, op: &Op) -> Result<
     let (destination, mask, index) = (op.register(0), op.register(2), op.instruction.memory_index());
     let count = (index.size() / size_of::<Index>()).min(op.instruction.op0_register().size() / size_of::<T>());
     let (indices, scale) = (context.vector(index.number()), i64::from(op.instruction.memory_index_scale()));
+    // A single-step trap that a loaded lane has made due is taken in place of a later lane's fault.
+    let mut trap = None;
     for lane in 0..count {
         if context.vector(mask).sign::<T>(lane) {
             let offset =
                 context.offset(op).wrapping_add_signed(indices.get::<Index>(lane).extend().wrapping_mul(scale));
-            context.load::<T>(context.in_segment(op, offset))?.write(&mut context.cpu.vectors[destination], lane);
+            let element: T = context.load(context.in_segment(op, offset)).map_err(|fault| trap.unwrap_or(fault))?;
+            element.write(&mut context.cpu.vectors[destination], lane);
+            trap = (context.cpu.rflags & flag::TRAP != 0).then_some(Fault::SingleStep);
         }
         T::mask(false).write(&mut context.cpu.vectors[mask], lane);
     }

@@ -92,6 +92,8 @@ fn requested(cpu: &Cpu) -> u64 {
 fn xsave(context: &mut Context, op: &Op) -> Result<(), Fault> {
     let (address, requested) = (context.aligned_address(op, XSAVE_ALIGNMENT)?, requested(context.cpu));
     let header = address.wrapping_add(layout::PRESENT.start as u64);
+    // The start of the area must be writable even if nothing there is requested.
+    context.memory().check(address, 1, Access::Write)?;
     context.memory().check(header, layout::PRESENT.len() as u64, Access::Write)?;
     let present = context.load::<u64>(header)? | requested;
     store_parts(context, address, &fpu_image::xsave(context.cpu), parts(context.cpu, requested))?;
