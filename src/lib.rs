@@ -8,6 +8,7 @@ pub mod cpu;
 pub mod fs;
 pub mod host;
 pub mod image;
+pub mod inspect;
 pub mod linux;
 pub mod loader;
 pub mod machine;

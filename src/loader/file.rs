@@ -23,26 +23,36 @@ pub struct ImageFile {
 impl ImageFile {
     /// Opens a path of the guest's view.
     pub fn open(files: &FileView, path: &Path) -> Result<Self, LoadError> {
-        // Without NONBLOCK, a named pipe would keep us waiting for a writer.
-        let opened = files.open(path, OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty());
-        let file = opened.and_then(|opened| opened.into_file());
-        Self::read(path, file.map_err(|error| LoadError::Unreadable { path: path.into(), error: error.into() })?)
+        Self::parse(path, map_whole(files, path))
     }
 
     /// Reads the headers of a file that is already open, and that the guest knows as `path`.
     pub fn read(path: &Path, file: File) -> Result<Self, LoadError> {
-        let map = || match file.metadata()?.file_type() {
-            kind if kind.is_file() => MappedFile::new(file),
-            kind if kind.is_dir() => Err(rustix::io::Errno::ISDIR.into()),
-            _ => Err(io::Error::new(io::ErrorKind::PermissionDenied, "not a regular file")),
-        };
-        let contents = Arc::new(map().map_err(|error| LoadError::Unreadable { path: path.into(), error })?);
+        Self::parse(path, map_regular(file))
+    }
+
+    fn parse(path: &Path, contents: io::Result<MappedFile>) -> Result<Self, LoadError> {
+        let contents = Arc::new(contents.map_err(|error| LoadError::Unreadable { path: path.into(), error })?);
         let image = Image::parse(contents.clone()).map_err(bad_image(path))?;
         Ok(Self { path: path.into(), contents, image })
     }
 
     pub(super) fn report(&self, machine: &Machine) {
         machine.emit(|| Event::HeadersRead { path: self.path.clone(), image: self.image.clone() });
+    }
+}
+
+/// The contents of a regular file of the guest's view.
+pub fn map_whole(files: &FileView, path: &Path) -> io::Result<MappedFile> {
+    // Without NONBLOCK, a named pipe would keep us waiting for a writer.
+    map_regular(files.open(path, OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty())?.into_file()?)
+}
+
+fn map_regular(file: File) -> io::Result<MappedFile> {
+    match file.metadata()?.file_type() {
+        kind if kind.is_file() => MappedFile::new(file),
+        kind if kind.is_dir() => Err(rustix::io::Errno::ISDIR.into()),
+        _ => Err(io::Error::new(io::ErrorKind::PermissionDenied, "not a regular file")),
     }
 }
 

@@ -11,7 +11,7 @@ pub mod pe;
 
 use std::sync::Arc;
 
-pub use file::ImageFile;
+pub use file::{ImageFile, map_whole};
 
 use crate::machine::{Event, Machine, Stop, World};
 use crate::memory::Width;

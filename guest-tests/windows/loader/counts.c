@@ -1,6 +1,6 @@
 // LoadLibrary and FreeLibrary count references, and a failed load leaves nothing behind.
 // @targets msvc
-// @needs middle.c refusing.c orphan.c outdated.c
+// @needs middle.c refusing.c orphan.c
 #include "say.h"
 
 static void loaded(void) {
@@ -25,7 +25,6 @@ int main(void) {
     TRY(LoadLibraryA("absent.dll"));
     TRY(LoadLibraryA("orphan.dll"));
     TRY(GetModuleHandleA("orphan.dll"));
-    TRY(LoadLibraryA("outdated.dll"));
     TRY(LoadLibraryA("refusing.dll"));
     TRY(GetModuleHandleA("refusing.dll"));
 

@@ -49,5 +49,6 @@ int main(void) {
     SHOW(count());
     FreeLibrary(library);
     dynamic_slots();
+    quiet = 1;
     return 0;
 }

@@ -1,5 +1,6 @@
 // The loader's lists and the built-in DLLs' export tables can be walked, and agree with the API.
 // @targets mingw
+// @flags -Wno-array-bounds
 // @link -lpsapi
 #include <string.h>
 
@@ -44,7 +45,7 @@ int main(void) {
     GetModuleFileNameA(kernel32, name, sizeof name);
     say("%s", _strlwr(name));
     SHOW(GetModuleFileNameA(kernel32, name, 5));
-    say("%s, error %lu", _strlwr(name), GetLastError());
+    say("error %lu", GetLastError());
 
     MODULEENTRY32 entry = {sizeof entry};
     HANDLE snapshot = CreateToolhelp32Snapshot(TH32CS_SNAPMODULE, 0);

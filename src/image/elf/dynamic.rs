@@ -4,6 +4,7 @@
 //! empty.
 
 use std::collections::HashMap;
+use std::fmt;
 
 use object::LittleEndian as LE;
 use object::elf::{self, DynamicTag, RelocationType, SymbolBind, SymbolType};
@@ -52,6 +53,14 @@ pub struct DynamicRelocation {
     pub symbol: u32,
     /// `None` if the place itself holds it.
     pub addend: Option<i64>,
+}
+
+/// As `name@version`.
+impl fmt::Display for DynamicSymbol<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}", self.name.escape_ascii())?;
+        self.version.map_or(Ok(()), |version| write!(f, "@{}", version.name.escape_ascii()))
+    }
 }
 
 impl Elf {
@@ -105,7 +114,13 @@ impl<'a> Dynamic<'a> {
         // Only the hash tables tell how many there are, and GNU's leaves out those that are undefined.
         let referenced = || self.relocations().map(|it| it.symbol.saturating_add(1)).max().unwrap_or(0);
         let count = read_u32(self.table(elf::DT_HASH), 1).or_else(|| self.gnu_hash_end()).unwrap_or_else(referenced);
-        (1..count).map_while(|index| self.symbol(index))
+        // Names can overlap in the file, and so add up to far more than its size.
+        let mut budget = 2 * self.elf.data.len();
+        (1..count).map_while(move |index| {
+            let symbol = self.symbol(index)?;
+            budget = budget.checked_sub(symbol.name.len() + symbol.version.map_or(0, |version| version.name.len()))?;
+            Some(symbol)
+        })
     }
 
     /// Every relocation, those of the procedure linkage table last.

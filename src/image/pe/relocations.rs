@@ -45,6 +45,15 @@ impl Relocation {
         Ok(Some(Self { rva: page + u64::from(entry) % PAGE_SIZE, size, shift }))
     }
 
+    pub fn kind_name(&self) -> &'static str {
+        match (self.size, self.shift) {
+            (8, _) => "IMAGE_REL_BASED_DIR64",
+            (4, _) => "IMAGE_REL_BASED_HIGHLOW",
+            (_, 0) => "IMAGE_REL_BASED_LOW",
+            _ => "IMAGE_REL_BASED_HIGH",
+        }
+    }
+
     /// What `value` becomes when the image moves by `delta`.
     pub fn apply(&self, value: u64, delta: u64) -> u64 {
         value.wrapping_add(delta >> self.shift) & (u64::MAX >> (64 - 8 * self.size))

@@ -62,6 +62,12 @@ impl Loader {
         self.libraries.iter_mut().find(|library| library.module.base == base)
     }
 
+    /// The modules that the one at `base` imports from, directly or through a forwarder.
+    pub fn dependencies(&self, base: u64) -> impl Iterator<Item = &Arc<Module>> {
+        let bases = self.library(base).into_iter().flat_map(|library| &library.dependencies);
+        bases.filter_map(|&base| Some(&self.library(base)?.module))
+    }
+
     pub(super) fn add(
         &mut self,
         module: Arc<Module>,

@@ -21,6 +21,7 @@ use super::known::{self, KnownDll};
 use super::path;
 use crate::cpu::host_call_instruction;
 use crate::image::Pe;
+use crate::image::pe::Symbol;
 use crate::loader::pe::{BuiltIn, Precedence, System};
 use crate::machine::Module;
 use crate::memory::{Memory, PAGE_SIZE, Width, page_ceil};
@@ -74,9 +75,12 @@ pub fn stem(name: &str) -> &str {
     name.strip_suffix(".dll").unwrap_or(name)
 }
 
-/// Whether the export at `address` of a built-in DLL does more than stop the program.
-pub fn is_implemented(memory: &Memory, address: u64) -> bool {
-    memory.read(address).is_ok_and(|code: [u8; _]| code != host_call_instruction(NOT_IMPLEMENTED))
+/// The name of the built-in export at `address`, if it is not implemented. A trap knows its own name, which is better
+/// than the ordinal or the forwarded name by which it may have been `imported`.
+pub fn unimplemented_name(memory: &Memory, address: u64, imported: &Symbol) -> Option<String> {
+    let Ok(code) = memory.read_string::<u8>(address, PAGE_SIZE) else { return Some(imported.to_string()) };
+    let text = String::from_utf8_lossy(code.strip_prefix(&host_call_instruction(NOT_IMPLEMENTED))?);
+    Some(text.split_once('!')?.1.into())
 }
 
 struct Dll {

@@ -14,7 +14,7 @@ pub mod path;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use built_in::{Windows, is_implemented};
+pub use built_in::{Windows, unimplemented_name};
 pub use lock::{LoaderLock, lock_loader};
 pub use notifications::{attach_thread, detach_process, detach_thread};
 use parking_lot::{Mutex, MutexGuard};
@@ -69,4 +69,15 @@ pub fn builtin_export(process: &Process, dll: &str, name: &str) -> Option<u64> {
         Export::At(rva) => Some(module.base + rva),
         Export::Forwarded { .. } => None,
     }
+}
+
+/// Loads a program or a DLL as far as that goes without running it. Returns what is missing too.
+pub fn survey(
+    world: &Arc<crate::machine::World>,
+    launch: &crate::machine::Launch,
+    file: &crate::loader::ImageFile,
+) -> Result<(Loader, Vec<crate::machine::Missing>), crate::machine::Stop> {
+    let before_system = launch.program.parent().map(Into::into).into_iter().collect();
+    let search = crate::loader::pe::SearchPath { before_system, system: true, after_system: Vec::new() };
+    crate::loader::pe::survey(world, &Windows, file, &crate::loader::pe::Parameters { search, ..<_>::default() })
 }
