@@ -142,7 +142,13 @@ fn allow_vector_fault_variation(instruction: &Instruction, address: u64, expecte
         (Trap::Page(want, wanted), Trap::Page(got, access)) if in_area(want) && in_area(got) && wanted == access => {
             expected.trap = actual.trap;
         }
-        // AMD's processors do not check this alignment.
+        // Outside 64-bit mode, AMD's processors refuse VEX.W on these instead of ignoring it.
+        (Trap::InvalidOpcode, _)
+            if matches!(instruction.mnemonic(), Vpextrd | Vpinsrd) && !actual.state.cpu.width.is_64() =>
+        {
+            *expected = actual.clone();
+        }
+        // They do not check this alignment.
         (_, Trap::Protection) if is_misaligned_sha => *expected = actual.clone(),
         _ => {}
     }
