@@ -23,12 +23,28 @@ from pathlib import Path
 
 OUTPUT = Path(__file__).resolve().parent.parent / "src/windows/library/known_exports.txt"
 MINGW = {32: Path("/usr/i686-w64-mingw32/lib"), 64: Path("/usr/x86_64-w64-mingw32/lib")}
-WINE = {32: Path("/usr/lib/i386-linux-gnu/wine/i386-windows"), 64: Path("/usr/lib/x86_64-linux-gnu/wine/x86_64-windows")}
+WINE = {
+    32: Path("/usr/lib/i386-linux-gnu/wine/i386-windows"),
+    64: Path("/usr/lib/x86_64-linux-gnu/wine/x86_64-windows"),
+}
 
 C_RUNTIMES = {"msvcrt.dll", "ucrtbase.dll", "vcruntime140.dll", "vcruntime140_1.dll"}
 # Microsoft's import libraries refer to these by ordinal.
 STABLE_ORDINALS = {
-    f"{name}.dll" for name in "cabinet comctl32 mapi32 msi odbc32 oleaut32 shell32 shlwapi wldap32 ws2_32 wsock32".split()
+    f"{name}.dll"
+    for name in [
+        "cabinet",
+        "comctl32",
+        "mapi32",
+        "msi",
+        "odbc32",
+        "oleaut32",
+        "shell32",
+        "shlwapi",
+        "wldap32",
+        "ws2_32",
+        "wsock32",
+    ]
 }
 # Programs bring these with them, or they are not for user mode.
 NOT_PART_OF_WINDOWS = re.compile(

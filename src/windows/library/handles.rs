@@ -84,12 +84,7 @@ fn ldr_get_dll_handle(
 }
 
 /// A path that does not fit is cut short, and the result is then the capacity.
-pub(super) fn get_module_file_name<C: Char>(
-    thread: &mut Thread,
-    handle: Handle,
-    buffer: Ptr<C>,
-    capacity: u32,
-) -> Result<u32> {
+fn get_module_file_name<C: Char>(thread: &mut Thread, handle: Handle, buffer: Ptr<C>, capacity: u32) -> Result<u32> {
     let module = module_of(&thread.process, handle)?;
     let (length, whole) = Buffer(buffer, capacity).write_truncated(thread, &Windows.guest_path(&module))?;
     thread.set_last_error(if whole { Error::SUCCESS } else { Error::INSUFFICIENT_BUFFER })?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::name::DllName;
 use super::notifications::{self, Occasion};
 use super::search_path::{self, LoadFlags};
-use super::{Handle, data_files, loader, lock_loader, module_of};
+use super::{Handle, data_files, loader, lock_loader, module_of, unimplemented_name};
 use crate::image::pe::{Export, Symbol};
 use crate::loader::pe::layout::UnicodeString;
 use crate::loader::pe::{SearchPath, pe_of_module};
@@ -30,6 +30,20 @@ pub const NATIVE: Family = exports! { stdcall in NTDLL:
     LdrLoadDll = ldr_load_dll, partial("takes search flags, but not a list of folders");
     LdrUnloadDll = ldr_unload_dll;
 };
+
+/// Programs ask `GetProcAddress` for these to learn whether this Windows has them, and do without if not. Any that is
+/// not implemented is therefore reported as absent, where others get a trap.
+#[rustfmt::skip]
+const OPTIONAL: &[&str] = &[
+    "AppPolicyGetProcessTerminationMethod", "AppPolicyGetShowDeveloperDiagnostic",
+    "AppPolicyGetThreadInitializationType", "AppPolicyGetWindowingModel", "CreatePseudoConsole",
+    "DiscardVirtualMemory", "GetCurrentPackageId", "GetFileInformationByName", "GetSystemCpuSetInformation",
+    "GetTempPath2A", "GetTempPath2W", "GetThreadDescription", "IsWow64Process2", "MapViewOfFile3",
+    "NtAllocateVirtualMemoryEx", "NtAssociateWaitCompletionPacket", "NtCancelWaitCompletionPacket",
+    "NtCreateWaitCompletionPacket", "OfferVirtualMemory", "PowerRegisterSuspendResumeNotification",
+    "PrefetchVirtualMemory", "RtlAddGrowableFunctionTable", "SetProcessMitigationPolicy", "SetThreadDescription",
+    "SetThreadInformation", "SetWinEventHook", "UnmapViewOfFile2", "VirtualAlloc2", "VirtualAlloc2FromApp",
+];
 
 /// Loads and initializes a DLL, and counts a reference to it.
 pub(super) async fn load(task: &mut Task, name: &str, flags: LoadFlags) -> Result<Handle> {
@@ -127,7 +141,12 @@ async fn get_proc_address(task: &mut Task, handle: Handle, name: Str<u8>) -> Res
         Err(_) => Symbol::Name(name.units(task.memory())?),
     };
     let module = module_of(&task.process, handle)?;
-    find_export(task, &module, &symbol).await.map(Ptr::new)
+    let address = find_export(task, &module, &symbol).await?;
+    let trapped = module.built_in.then(|| unimplemented_name(task.memory(), address, &symbol)).flatten();
+    if trapped.is_some_and(|name| OPTIONAL.contains(&name.as_str())) {
+        return Err(Error::PROC_NOT_FOUND.into());
+    }
+    Ok(Ptr::new(address))
 }
 
 /// A DLL with static TLS goes on being told, as on Windows.

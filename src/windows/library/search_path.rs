@@ -77,7 +77,7 @@ pub fn for_load(process: &Process, flags: LoadFlags, dll: Option<&Path>) -> Resu
     let flags = if flags.intersects(LoadFlags::SEARCH_ANY) { flags } else { flags | choices.default_flags };
 
     if !flags.intersects(LoadFlags::SEARCH_ANY) {
-        let variable = path::from_units(&environment::variable(process, "PATH")?.unwrap_or_default());
+        let variable = path::from_units(&environment::get(process, &path::to_units("PATH"))?.unwrap_or_default());
         let mut search = standard(dll.filter(|_| altered).unwrap_or(&program), &current, &variable);
         if choices.dll_directory.is_some() {
             search.before_system.extend(dll_directory);

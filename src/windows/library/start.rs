@@ -19,7 +19,7 @@ use crate::windows::codes::Status;
 use crate::windows::environment::{self, Variables};
 use crate::windows::io::{self, path};
 use crate::windows::thread::ThreadObject;
-use crate::windows::{Process, Thread, child, heap, object, system, text, thread};
+use crate::windows::{Process, Thread, child, heap, object, text, thread};
 
 /// What `CreateProcess` passes on.
 pub struct Start {
@@ -56,7 +56,7 @@ pub fn start_child(
     let (process, main, ThreadEnvironment { teb, cpu, .. }) =
         create(&parent.machine.world, object::session(parent).next_id(), start, adopt)?;
     if start.suspended {
-        main.suspend();
+        main.suspend().map_err(|status| Stop::Host(format!("cannot suspend a new thread: {status:?}")))?;
     }
     let child = process.clone();
     GuestThread::spawn(&process.machine, main.id, cpu, move |guest| drop(run(guest, child, teb)))
@@ -66,7 +66,7 @@ pub fn start_child(
 
 /// Loads a program or a DLL as far as that goes without running it. Returns what is missing too.
 pub fn survey(world: &Arc<World>, launch: &Launch, file: &ImageFile) -> Result<(Loader, Vec<Missing>), Stop> {
-    pe::survey(world, &Windows, file, &Start::from_launch(launch).parameters(world))
+    pe::survey(world, &Windows, file, &Start::from_launch(launch).parameters())
 }
 
 impl Start {
@@ -83,13 +83,12 @@ impl Start {
         }
     }
 
-    fn parameters(&self, world: &World) -> Parameters {
+    fn parameters(&self) -> Parameters {
         let variable = path::from_units(self.environment.get(&text::wide("PATH")).unwrap_or_default());
         Parameters {
             command_line: self.command_line.clone(),
             environment: self.environment.to_block(),
             runtime_data: self.runtime_data.clone(),
-            processor_count: system::processor_count(world),
             search: search_path::standard(&self.program, &self.current_directory, &variable),
         }
     }
@@ -102,7 +101,7 @@ fn create(
     prepare: impl FnOnce(&Arc<Process>) -> Result<()>,
 ) -> Result<(Arc<Process>, Arc<ThreadObject>, ThreadEnvironment), Stop> {
     let file = ImageFile::open(&world.files, &start.program)?;
-    let process = adopt(pe::load(world, &Windows, &file, &start.parameters(world))?, id);
+    let process = adopt(pe::load(world, &Windows, &file, &start.parameters())?, id);
     prepare(&process).and_then(|()| create_heap(&process)).map_err(|failure| match failure {
         Failure::Stop(stop) => stop,
         other => Stop::Host(format!("cannot set the process up: {other:?}")),
