@@ -1,3 +1,5 @@
 //! To come.
 
+pub mod path;
+
 pub const FAMILIES: &[super::api::Family] = &[];

@@ -1,3 +1,40 @@
-//! To come.
+//! Everything that makes a thread wait: kernel objects, and the locks that live in a program's own memory.
 
-pub const FAMILIES: &[super::api::Family] = &[];
+mod address;
+mod condition;
+mod critical_section;
+mod host;
+mod interlocked;
+mod objects;
+mod once;
+mod slim;
+mod timer;
+mod wait;
+
+pub use critical_section::{
+    CriticalSection, enter_critical_section, initialize_critical_section, leave_critical_section,
+};
+pub use host::{RecursiveLock, WaitQueue};
+pub use objects::{Event, abandon_mutexes};
+pub use wait::{INFINITE, deadline, deadline_from_nt, nt_deadline, park, wait_for};
+
+use super::api::Family;
+
+pub const FAMILIES: &[Family] = &[
+    address::WIN32,
+    address::NATIVE,
+    condition::WIN32,
+    condition::NATIVE,
+    critical_section::WIN32,
+    critical_section::NATIVE,
+    interlocked::WIN32,
+    interlocked::NATIVE,
+    objects::WIN32,
+    objects::NATIVE,
+    once::FAMILY,
+    slim::WIN32,
+    slim::NATIVE,
+    timer::FAMILY,
+    wait::WIN32,
+    wait::NATIVE,
+];

@@ -1,27 +1,21 @@
-//! To come.
+//! Threads and processes as objects: how they start, are controlled from outside, and end; and what each thread
+//! keeps for itself.
 
-use super::Thread;
-use super::api::{Char, Family, KERNEL32, Or, Result, Str, Task, exports};
+mod control;
+mod fls;
+mod functions;
+mod life;
+mod process;
+mod tls;
 
-pub const FAMILIES: &[Family] = &[exports! { stdcall in KERNEL32:
-    GetLastError = get_last_error, partial("example");
-    lstrlenA / lstrlenW = length;
-    "ExampleCallback" = callback;
-}];
+pub use control::{Apc, ThreadObject, on_interrupt, run_apcs};
+pub use life::{
+    Start, current, end_if_sole_survivor, exit_process, exit_thread, is_sole_survivor, main_thread, run_main, spawn,
+    spawn_with, terminate_process, threads,
+};
+pub use process::{ProcessObject, STILL_ACTIVE, process_object};
 
-fn get_last_error(thread: &mut Thread) -> Result<u32> {
-    Ok(thread.last_error()?.0)
-}
+use super::api::Family;
 
-fn length<C: Char>(thread: &mut Thread, text: Str<C>) -> Result<Or<i32, -1>> {
-    Ok(Or(text.units(thread.memory())?.len() as i32))
-}
-
-async fn callback(task: &mut Task, function: crate::memory::Ptr, argument: u32) -> Result<u32> {
-    Ok(task.call(function.address(), &[argument.into()]).await? as u32)
-}
-
-/// Handles suspension and termination after `ThreadHandle::interrupt`.
-pub fn on_interrupt(_: &mut Thread) -> Result<()> {
-    Ok(())
-}
+pub const FAMILIES: &[Family] =
+    &[fls::FAMILY, functions::WIN32, functions::NATIVE, process::WIN32, process::NATIVE, tls::WIN32, tls::NATIVE];

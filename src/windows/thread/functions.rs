@@ -1,0 +1,275 @@
+//! The functions that make a thread, or take its handle.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use zerocopy::IntoBytes;
+
+use super::{Apc, STILL_ACTIVE, Start, ThreadObject, current, exit_thread, on_interrupt, run_apcs, spawn};
+use crate::guest_struct;
+use crate::loader::pe::layout::Teb;
+use crate::memory::{Ptr, Word, page_ceil};
+use crate::windows::api::{Family, KERNEL32, NTDLL, Or, Result, Str, Success, Task, exports};
+use crate::windows::codes::{Error, Status};
+use crate::windows::object::{Handle, SecurityAttributes, session};
+use crate::windows::system::{self, affinity_mask};
+use crate::windows::time::FileTime;
+use crate::windows::{Thread, heap, sync};
+
+const NOT_SCHEDULED: &str = "has no effect on scheduling";
+
+pub const WIN32: Family = exports! { stdcall in KERNEL32:
+    CreateThread = create;
+    ExitThread = exit;
+    GetCurrentThread = get_current_thread;
+    GetCurrentThreadId = get_current_thread_id;
+    GetCurrentThreadStackLimits = get_stack_limits;
+    GetExitCodeThread = get_exit_code;
+    GetProcessIdOfThread = get_process_id;
+    GetThreadDescription = get_description;
+    GetThreadId = get_id;
+    GetThreadPriority = get_priority;
+    GetThreadTimes = get_times, partial("another thread's processor time reads 0 until it ends");
+    OpenThread = open;
+    QueueUserAPC = queue_apc;
+    ResumeThread = resume;
+    SetThreadAffinityMask = set_affinity_mask, partial(NOT_SCHEDULED);
+    SetThreadDescription = set_description;
+    SetThreadIdealProcessor = set_ideal_processor, partial(NOT_SCHEDULED);
+    SetThreadPriority = set_priority, partial(NOT_SCHEDULED);
+    SetThreadPriorityBoost = set_priority_boost, partial(NOT_SCHEDULED);
+    SetThreadStackGuarantee = set_stack_guarantee, partial("the room after an overflow has a fixed size");
+    SuspendThread = suspend;
+    TerminateThread = terminate;
+};
+
+pub const NATIVE: Family = exports! { stdcall in NTDLL:
+    NtAlertThreadByThreadId = alert_by_id;
+    NtQueryInformationThread = query_information, partial("basic information only");
+    NtTestAlert = test_alert;
+    NtWaitForAlertByThreadId = wait_for_alert;
+    RtlExitUserThread = exit;
+};
+
+fn object(thread: &Thread, handle: Handle) -> Result<Arc<ThreadObject>> {
+    thread.object(handle)
+}
+
+fn find(thread: &Thread, id: u32) -> Result<Arc<ThreadObject>> {
+    Ok(session(&thread.process).find(id).ok_or(Status::INVALID_CID)?)
+}
+
+fn create(
+    thread: &mut Thread,
+    attributes: Ptr<SecurityAttributes>,
+    stack_size: Word,
+    function: Ptr,
+    argument: Word,
+    flags: u32,
+    id: Ptr<u32>,
+) -> Result<Handle> {
+    const CREATE_SUSPENDED: u32 = 4;
+    const STACK_SIZE_PARAM_IS_A_RESERVATION: u32 = 0x1_0000;
+    /// A size to commit changes the reservation only if it is larger, and then in units of this.
+    const USUAL_RESERVATION: u64 = 1 << 20;
+    let stack_size = match flags & STACK_SIZE_PARAM_IS_A_RESERVATION {
+        0 if stack_size.0 < USUAL_RESERVATION => 0,
+        0 => stack_size.0.saturating_add(USUAL_RESERVATION),
+        _ => stack_size.0,
+    };
+    let inherit = attributes.inherits(thread.memory())?;
+    // It may read its own id from `id`, so it waits until that is written.
+    let created =
+        spawn(thread, Start { function: function.address(), argument: argument.0, stack_size, suspended: true })?;
+    let written = id.write_optional(thread.memory(), created.id).map_err(Into::into);
+    let handle = written.and_then(|()| thread.process.handles().insert(created.clone(), inherit));
+    if handle.is_err() {
+        created.terminate(Status::UNSUCCESSFUL.0);
+    } else if flags & CREATE_SUSPENDED == 0 {
+        created.resume();
+    }
+    handle
+}
+
+async fn exit(task: &mut Task, code: u32) -> Result<()> {
+    exit_thread(task, code).await
+}
+
+fn terminate(thread: &mut Thread, handle: Handle, code: u32) -> Result<Success> {
+    let target = object(thread, handle)?;
+    target.terminate(code);
+    target.wait_until_ended(thread).map(|()| Success)
+}
+
+fn suspend(thread: &mut Thread, handle: Handle) -> Result<Or<u32, -1>> {
+    let target = object(thread, handle)?;
+    let before = target.suspend()?;
+    if target.id == thread.handle.id() { on_interrupt(thread) } else { target.wait_until_at_rest(thread) }?;
+    Ok(Or(before))
+}
+
+fn resume(thread: &mut Thread, handle: Handle) -> Result<Or<u32, -1>> {
+    Ok(Or(object(thread, handle)?.resume()))
+}
+
+fn queue_apc(thread: &mut Thread, function: Ptr, handle: Handle, argument: Word) -> Result<Success> {
+    let queued = object(thread, handle)?.queue_apc(Apc { function: function.address(), arguments: vec![argument.0] });
+    Ok(queued.then_some(Success).ok_or(Status::UNSUCCESSFUL)?)
+}
+
+async fn test_alert(task: &mut Task) -> Result<Status> {
+    run_apcs(task).await.map(|()| Status::SUCCESS)
+}
+
+fn alert_by_id(thread: &mut Thread, id: u32) -> Result<Status> {
+    let target = find(thread, id)?;
+    let mut control = target.control.lock();
+    control.alerted = true;
+    control.wake();
+    Ok(Status::SUCCESS)
+}
+
+fn wait_for_alert(thread: &mut Thread, _address: Ptr, timeout: Ptr<i64>) -> Result<Status> {
+    let (own, deadline) = (current(thread), sync::nt_deadline(thread, timeout)?);
+    while !std::mem::take(&mut own.control.lock().alerted) {
+        if !sync::park(thread, deadline)? {
+            return Ok(Status::TIMEOUT);
+        }
+    }
+    Ok(Status::ALERTED)
+}
+
+fn get_current_thread(_: &mut Thread) -> Result<Handle> {
+    Ok(Handle::CURRENT_THREAD)
+}
+
+fn get_current_thread_id(thread: &mut Thread) -> Result<u32> {
+    Ok(thread.handle.id())
+}
+
+fn get_id(thread: &mut Thread, handle: Handle) -> Result<u32> {
+    Ok(object(thread, handle)?.id)
+}
+
+fn get_process_id(thread: &mut Thread, handle: Handle) -> Result<u32> {
+    Ok(object(thread, handle)?.process.id)
+}
+
+fn open(thread: &mut Thread, access: u32, inherit: bool, id: u32) -> Result<Handle> {
+    thread.process.handles().insert_with(find(thread, id)?, access, inherit)
+}
+
+fn get_exit_code(thread: &mut Thread, handle: Handle, code: Ptr<u32>) -> Result<Success> {
+    let exit_code = object(thread, handle)?.control.lock().exit_code;
+    code.write_optional(thread.memory(), exit_code.unwrap_or(STILL_ACTIVE))?;
+    Ok(Success)
+}
+
+fn get_times(
+    thread: &mut Thread,
+    handle: Handle,
+    creation: Ptr<FileTime>,
+    exit: Ptr<FileTime>,
+    kernel: Ptr<FileTime>,
+    user: Ptr<FileTime>,
+) -> Result<Success> {
+    let target = object(thread, handle)?;
+    let used = if target.id == thread.handle.id() { thread.machine.world.clock.thread_time() } else { Duration::ZERO };
+    let times = target.control.lock().times;
+    times.report(thread.memory(), used, [creation, exit, kernel, user])
+}
+
+fn get_stack_limits(thread: &mut Thread, low: Ptr<Word>, high: Ptr<Word>) -> Result<()> {
+    let (memory, teb, width) = (thread.memory(), Ptr::new(thread.teb), thread.width());
+    low.write(memory, Teb::deallocation_stack(teb, width).read(memory)?)?;
+    Ok(high.write(memory, Teb::stack_base(teb, width).read(memory)?)?)
+}
+
+fn set_stack_guarantee(thread: &mut Thread, size: Ptr<u32>) -> Result<Success> {
+    let (memory, field) = (thread.memory(), Teb::guaranteed_stack_bytes(Ptr::new(thread.teb), thread.width()));
+    let before = field.read(memory)?;
+    field.write(memory, before.max(page_ceil(size.read(memory)?.into()) as u32))?;
+    size.write(memory, before)?;
+    Ok(Success)
+}
+
+fn get_priority(thread: &mut Thread, handle: Handle) -> Result<Or<i32, 0x7fff_ffff>> {
+    Ok(Or(object(thread, handle)?.control.lock().priority))
+}
+
+fn set_priority(thread: &mut Thread, handle: Handle, priority: i32) -> Result<Success> {
+    const IDLE: i32 = -15;
+    const TIME_CRITICAL: i32 = 15;
+    const BACKGROUND_BEGIN: i32 = 0x1_0000;
+    const BACKGROUND_END: i32 = 0x2_0000;
+    let target = object(thread, handle)?;
+    match priority {
+        IDLE | -2..=2 | TIME_CRITICAL => target.control.lock().priority = priority,
+        BACKGROUND_BEGIN | BACKGROUND_END => {}
+        _ => return Err(Error::INVALID_PARAMETER.into()),
+    }
+    Ok(Success)
+}
+
+fn set_priority_boost(thread: &mut Thread, handle: Handle, _disable: bool) -> Result<Success> {
+    object(thread, handle).map(|_| Success)
+}
+
+fn set_ideal_processor(thread: &mut Thread, handle: Handle, _processor: u32) -> Result<Or<u32, -1>> {
+    object(thread, handle).map(|_| Or(0))
+}
+
+fn set_affinity_mask(thread: &mut Thread, handle: Handle, mask: Word) -> Result<Word> {
+    object(thread, handle)?;
+    let all = affinity_mask(thread);
+    Ok((mask.0 & all != 0).then_some(Word(all)).ok_or(Error::INVALID_PARAMETER)?)
+}
+
+/// The description functions return a status as an `HRESULT`.
+fn as_hresult(result: Result<()>) -> Result<u32> {
+    const FACILITY_NT_BIT: u32 = 0x1000_0000;
+    match result {
+        Err(crate::windows::api::Failure::Status(status)) => Ok(status.0 | FACILITY_NT_BIT),
+        other => other.map(|()| FACILITY_NT_BIT),
+    }
+}
+
+fn set_description(thread: &mut Thread, handle: Handle, text: Str<u16>) -> Result<u32> {
+    let text = text.optional(thread)?.unwrap_or_default();
+    as_hresult(object(thread, handle).map(|target| target.control.lock().description = text))
+}
+
+fn get_description(thread: &mut Thread, handle: Handle, result: Ptr<Word>) -> Result<u32> {
+    as_hresult(object(thread, handle).and_then(|target| {
+        let text = [&target.control.lock().description[..], &[0]].concat();
+        Ok(result.write(thread.memory(), Word(heap::allocate_bytes(&thread.process, text.as_bytes())?))?)
+    }))
+}
+
+guest_struct! {
+    struct BasicInformation { exit_code: u32, teb: Word, ids: [Word; 2], affinity: Word, priorities: [i32; 2] }
+}
+
+fn query_information(
+    thread: &mut Thread,
+    handle: Handle,
+    class: u32,
+    buffer: Ptr,
+    capacity: u32,
+    length: Ptr<u32>,
+) -> Result<Status> {
+    const BASIC: u32 = 0;
+    let target = object(thread, handle)?;
+    if class != BASIC {
+        return Err(Status::INVALID_INFO_CLASS.into());
+    }
+    let control = target.control.lock();
+    let value = BasicInformation {
+        exit_code: control.exit_code.unwrap_or(STILL_ACTIVE),
+        teb: Word(control.teb),
+        ids: [target.process.id, target.id].map(|id| Word(id.into())),
+        affinity: Word(affinity_mask(thread)),
+        priorities: [control.priority; 2],
+    };
+    system::return_information(thread.memory(), &system::encode(&value, thread.width()), buffer, capacity, length)
+}
