@@ -86,7 +86,7 @@ impl Program {
 impl Prepared {
     /// Loads the program and runs it on the calling thread. Its descendants end with it.
     pub fn run(&self) -> Stop {
-        let start = if self.is_windows { START_WINDOWS } else { START_LINUX };
+        let start = if self.is_windows { crate::windows::library::start } else { START_LINUX };
         let stop = start(&self.world, &self.launch);
         self.world.stop(Stop::Cancelled);
         self.world.files.clean_up();
@@ -94,7 +94,6 @@ impl Prepared {
     }
 }
 
-const START_WINDOWS: fn(&Arc<World>, &Launch) -> Stop = |_, _| Stop::Unsupported("Windows".into());
 const START_LINUX: fn(&Arc<World>, &Launch) -> Stop = |_, _| Stop::Unsupported("Linux".into());
 
 /// Anything else goes to the Linux loader, which also runs scripts, and explains a file that it cannot load.

@@ -87,7 +87,7 @@ pub fn survey(
 ) -> Result<(Loader, Vec<Missing>), Stop> {
     let pe = pe_of(program)?;
     let machine = super::create_address_space(world, pe.width, user_end(pe))?;
-    shared_data::map(&machine.memory, parameters.processor_count)
+    shared_data::map(&machine.memory, system.processor_count(&machine))
         .map_err(no_room(&program.path, "the shared data page"))?;
 
     // The program comes first, so that nothing else can take its base address.

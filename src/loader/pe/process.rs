@@ -25,7 +25,6 @@ pub struct Parameters {
     pub environment: Vec<u16>,
     /// How one C runtime hands its open files to the next.
     pub runtime_data: Vec<u8>,
-    pub processor_count: u32,
     pub search: SearchPath,
 }
 
@@ -40,7 +39,7 @@ pub(super) fn create_environment(
         let peb = Ptr::new(arena.allocate(memory, page_ceil(Peb::size(machine.width())))?);
         let lists = Lists::new(memory, &mut arena)?;
         let block = create_parameters(memory, &system.guest_path(program), parameters)?;
-        fill_peb(memory, peb, program, &lists, block, parameters.processor_count).map_err(taken_away)?;
+        fill_peb(memory, peb, program, &lists, block, system.processor_count(machine)).map_err(taken_away)?;
         machine.emit(|| Event::ProcessEnvironmentCreated {
             peb: peb.address(),
             loader_data: lists.data.address(),

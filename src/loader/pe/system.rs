@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::image::Pe;
-use crate::machine::Module;
+use crate::machine::{Machine, Module};
 use crate::memory::Width;
 
 /// DLL names are in lower case, with their extension.
@@ -16,6 +16,8 @@ pub trait System: Sync {
     fn precedence(&self, name: &str) -> Option<Precedence>;
 
     fn built_in(&self, name: &str, width: Width) -> Option<Arc<dyn BuiltIn>>;
+
+    fn processor_count(&self, machine: &Machine) -> u32;
 
     /// A module's full path as the guest spells it.
     fn guest_path(&self, module: &Module) -> Vec<u16>;

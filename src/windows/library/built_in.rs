@@ -18,14 +18,15 @@ use rustc_hash::FxHashMap;
 
 use super::image_writer::{self, ExportEntry, SectionPlan};
 use super::known::{self, KnownDll};
-use super::path;
 use crate::cpu::host_call_instruction;
 use crate::image::Pe;
 use crate::image::pe::Symbol;
 use crate::loader::pe::{BuiltIn, Precedence, System};
-use crate::machine::Module;
+use crate::machine::{Machine, Module};
 use crate::memory::{Memory, PAGE_SIZE, Width, page_ceil};
 use crate::windows::api::{Body, CALLBACK_RETURN, Export, NOT_IMPLEMENTED, all_exports, trap_stub};
+use crate::windows::io::path;
+use crate::windows::system;
 
 /// Every built-in DLL's code begins with the host call that guest callbacks return to.
 pub const CALLBACK_RETURN_RVA: u64 = PAGE_SIZE;
@@ -59,6 +60,10 @@ impl System for Windows {
 
     fn built_in(&self, name: &str, width: Width) -> Option<Arc<dyn BuiltIn>> {
         Some(Arc::new(Dll::new(name, KnownDll::find(name)?, width)))
+    }
+
+    fn processor_count(&self, machine: &Machine) -> u32 {
+        system::processor_count(machine)
     }
 
     fn guest_path(&self, module: &Module) -> Vec<u16> {

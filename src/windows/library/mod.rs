@@ -4,20 +4,31 @@
 //! and that the guest calls.
 
 mod built_in;
+mod data_files;
+mod delay_load;
+mod handles;
 mod image_writer;
 mod known;
+mod load;
 mod lock;
+mod name;
 mod notifications;
-#[path = "../io/path.rs"]
-pub mod path;
+mod psapi;
+mod resources;
+mod search_path;
+mod start;
+mod toolhelp;
+mod version;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use built_in::{Windows, unimplemented_name};
+pub use load::free_library;
 pub use lock::{LoaderLock, lock_loader};
 pub use notifications::{attach_thread, detach_process, detach_thread};
 use parking_lot::{Mutex, MutexGuard};
+pub use start::{Start, start, start_child, survey};
 
 use super::Process;
 use super::api::{Family, Result};
@@ -27,7 +38,21 @@ use crate::loader::pe::{Loader, ThreadEnvironment};
 use crate::machine::Module;
 use crate::memory::Ptr;
 
-pub const FAMILIES: &[Family] = &[];
+pub const FAMILIES: &[Family] = &[
+    delay_load::FAMILY,
+    delay_load::NATIVE,
+    handles::FAMILY,
+    handles::NATIVE,
+    load::FAMILY,
+    load::NATIVE,
+    psapi::FAMILY,
+    psapi::OWN_NAMES,
+    resources::FAMILY,
+    resources::STRINGS,
+    search_path::FAMILY,
+    toolhelp::FAMILY,
+    version::FAMILY,
+];
 
 /// An `HMODULE`: the module's base address.
 type Handle = Ptr;
@@ -41,12 +66,12 @@ fn loader(process: &Process) -> MutexGuard<'_, Loader> {
 fn module_of(process: &Process, handle: Handle) -> Result<Arc<Module>> {
     let loader = loader(process);
     let base = if handle.is_null() { loader.program().base } else { handle.address() };
-    Ok(loader.library(base).ok_or(Error(126))?.module.clone())
+    Ok(loader.library(base).ok_or(Error::MOD_NOT_FOUND)?.module.clone())
 }
 
 /// A new thread's stack, TEB and static TLS. A `stack_size` of zero means the program's default.
 pub fn create_thread_environment(process: &Process, id: u32, stack_size: u64) -> Result<ThreadEnvironment> {
-    Ok(loader(process).create_thread(process.id, id, stack_size).map_err(|_| Error(8))?)
+    Ok(loader(process).create_thread(process.id, id, stack_size).map_err(|_| Error::NOT_ENOUGH_MEMORY)?)
 }
 
 pub fn release_thread_environment(process: &Process, teb: u64) {
@@ -69,15 +94,4 @@ pub fn builtin_export(process: &Process, dll: &str, name: &str) -> Option<u64> {
         Export::At(rva) => Some(module.base + rva),
         Export::Forwarded { .. } => None,
     }
-}
-
-/// Loads a program or a DLL as far as that goes without running it. Returns what is missing too.
-pub fn survey(
-    world: &Arc<crate::machine::World>,
-    launch: &crate::machine::Launch,
-    file: &crate::loader::ImageFile,
-) -> Result<(Loader, Vec<crate::machine::Missing>), crate::machine::Stop> {
-    let before_system = launch.program.parent().map(Into::into).into_iter().collect();
-    let search = crate::loader::pe::SearchPath { before_system, system: true, after_system: Vec::new() };
-    crate::loader::pe::survey(world, &Windows, file, &crate::loader::pe::Parameters { search, ..<_>::default() })
 }

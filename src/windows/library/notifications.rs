@@ -8,8 +8,8 @@ use std::sync::Arc;
 use super::{loader, lock_loader};
 use crate::loader::pe::{State, pe_of_module};
 use crate::machine::{Event, InitializerKind, Module, Notification};
+use crate::windows::Process;
 use crate::windows::api::{Result, Task};
-use crate::windows::{Process, Thread};
 
 /// `DllMain`'s third argument tells these apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,10 +58,9 @@ pub async fn detach_thread(task: &mut Task) -> Result<()> {
     notify_of_thread(task, Notification::ThreadDetach).await
 }
 
-/// The last thing that a process does. `end_other_threads` runs once none of them can be in a `DllMain`.
-pub async fn detach_process(task: &mut Task, end_other_threads: impl FnOnce(&mut Thread) -> Result<()>) -> Result<()> {
+/// The last thing that a process does, once its other threads are gone.
+pub async fn detach_process(task: &mut Task) -> Result<()> {
     let _lock = lock_loader(task)?;
-    end_other_threads(task)?;
     loader(&task.process).pin_all();
     // The built-in DLLs go last, so that the C runtime's streams are still open for every other.
     let mut modules = audience(&task.process, Notification::ProcessDetach);

@@ -87,7 +87,7 @@ pub fn for_load(process: &Process, flags: LoadFlags, dll: Option<&Path>) -> Resu
     }
     let searches = |flag: LoadFlags| flags.intersects(flag | LoadFlags::SEARCH_DEFAULT);
     let beside_dll = dll.filter(|_| altered || flags.contains(LoadFlags::SEARCH_DLL_FOLDER));
-    let beside_program = searches(LoadFlags::SEARCH_PROGRAM_FOLDER).then_some(program.as_path());
+    let beside_program = searches(LoadFlags::SEARCH_PROGRAM_FOLDER).then_some(&*program);
     let mut folders: Vec<_> =
         beside_dll.into_iter().chain(beside_program).flat_map(Path::parent).map(Into::into).collect();
     if searches(LoadFlags::SEARCH_USER_FOLDERS) {

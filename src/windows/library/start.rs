@@ -19,7 +19,7 @@ use crate::windows::codes::Status;
 use crate::windows::environment::{self, Variables};
 use crate::windows::io::{self, path};
 use crate::windows::thread::ThreadObject;
-use crate::windows::{Process, Thread, child, heap, object, text, thread};
+use crate::windows::{Process, Thread, heap, object, text, thread};
 
 /// What `CreateProcess` passes on.
 pub struct Start {
@@ -139,9 +139,7 @@ fn create_heap(process: &Process) -> Result<()> {
 }
 
 fn run(guest: GuestThread, process: Arc<Process>, teb: u64) -> Stop {
-    let stop = thread::run_main(Thread::new(guest, process.clone(), teb), main_thread);
-    child::process_ended(&process, &stop);
-    stop
+    thread::run_main(Thread::new(guest, process, teb), main_thread)
 }
 
 async fn main_thread(task: &mut Task) -> Result<()> {

@@ -90,7 +90,7 @@ fn create_snapshot(thread: &mut Thread, flags: u32, id: u32) -> Result<Or<Handle
     let modules: Vec<_> =
         loader(&target).libraries().iter().map(|library| (target.id, library.module.clone())).collect();
     let (threads, priority) = (thread::threads(own), NORMAL_PRIORITY);
-    let parent = thread::process_object(own).parent_id().unwrap_or(0);
+    let parent = thread::process_object(own).parent_id();
     let process = ProcessEntry { id: own.id, threads: threads.len() as u32, parent, priority, ..<_>::default() };
     let threads = threads.iter().map(|it| ThreadEntry { id: it.id, process: own.id, priority, ..<_>::default() });
     let program = loader(own).program().clone();

@@ -166,7 +166,7 @@ pub async fn exit_process<T>(task: &mut Task, code: u32) -> Result<T> {
         others.iter().for_each(|other| other.terminate(code));
         others.iter().try_for_each(|other| other.wait_until_ended(task))?;
         fls::run_callbacks(task).await?;
-        library::detach_process(task, |_| Ok(())).await?;
+        library::detach_process(task).await?;
     }
     Err(terminate_process(task, code))
 }

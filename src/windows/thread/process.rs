@@ -134,6 +134,12 @@ impl ProcessObject {
         self.state.lock().exit_code
     }
 
+    pub fn parent_id(&self) -> u32 {
+        /// Stands for whatever started the first process.
+        const OUTSIDE_PARENT: u32 = FIRST_PROCESS_ID / 2;
+        self.state.lock().parent_id.unwrap_or(OUTSIDE_PARENT)
+    }
+
     pub fn set_parent(&self, id: u32) {
         self.state.lock().parent_id = Some(id);
     }
@@ -290,11 +296,9 @@ fn query_information(
     const DEBUG_PORT: u32 = 7;
     const WOW64: u32 = 26;
     const BASE_PRIORITY: u32 = 8;
-    /// Stands for whatever started the first process.
-    const OUTSIDE_PARENT: u32 = FIRST_PROCESS_ID / 2;
     let (object, width) = (thread.object::<ProcessObject>(handle)?, thread.width());
     let peb = object.process.upgrade().map_or(0, |process| process.peb);
-    let parent_id = object.state.lock().parent_id.unwrap_or(OUTSIDE_PARENT);
+    let parent_id = object.parent_id();
     let bytes = match class {
         BASIC => {
             let (id, parent_id) = (Word(object.id.into()), Word(parent_id.into()));
