@@ -176,6 +176,14 @@ fn allow_fault_variation(instruction: &Instruction, start: &State, expected: &mu
         // The order of an instruction's several accesses and checks is up to the processor.
         (Trap::Page(..), Trap::Page(..) | Trap::Protection, Retf | Iret | Iretd | Iretq) => expected.trap = actual.trap,
         (Trap::Page(_, Access::Write), Trap::Protection, Call) => expected.trap = actual.trap,
+        // AMD's processors read four bytes for a 16-bit `movsxd`, Intel's two.
+        (Trap::Page(address, Access::Read), _, Movsxd)
+            if instruction.memory_size().size() == 2
+                && operand_address(&start.cpu, instruction)
+                    .is_some_and(|at| matches!(address.wrapping_sub(at), 2 | 3)) =>
+        {
+            *expected = actual.clone();
+        }
         // AMD's processors keep the registers that they have popped before a fault.
         (trap, _, Popa | Popad) if !trap.follows_instruction() => expected.state.cpu.gpr = start.cpu.gpr,
         _ => {}

@@ -22,6 +22,7 @@ const HEADERS_SIZE: u64 = 64 + 56;
 const MESSAGE: u64 = RUNNER + 0x1000;
 const SIGNAL_STACK: u64 = RUNNER + 0x10000;
 const SIGNAL_STACK_SIZE: u64 = 0x10000;
+const CASE_SECONDS: i32 = 5;
 
 /// The registers in the order of the kernel's `sigcontext`.
 const CONTEXT_ORDER: [usize; 16] =
@@ -163,7 +164,15 @@ fn assemble_runner() -> Result<Vec<u8>, IcedError> {
     a.mov(rax, CODE)?;
     copy(a, field!(code), PAGE, false)?;
     system_call(a, libc::SYS_mprotect, &[CODE, PAGE as u64, read | execute])?;
-    a.pop(rax)?;
+    // A case that never ends kills the runner.
+    for word in [0, CASE_SECONDS, 0, 0] {
+        a.push(word)?;
+    }
+    a.mov(rsi, rsp)?;
+    a.xor(edx, edx)?;
+    system_call(a, libc::SYS_setitimer, &[libc::ITIMER_VIRTUAL as u64])?;
+    a.mov(rsp, rbp)?;
+    a.sub(rsp, CONTEXT_IN_UCONTEXT as i32)?;
     system_call(a, libc::SYS_rt_sigreturn, &[])?;
     a.assemble(RUNNER + HEADERS_SIZE)
 }

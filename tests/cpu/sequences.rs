@@ -80,11 +80,11 @@ impl Generator<'_> {
         self.emit(Instruction::with2(code, self.register(to), self.width.truncate(value)))
     }
 
-    /// Points the memory operand at the data, or at the dead part of the stack.
+    /// Points the memory operand at the data, or so far below the stack that even FS leaves it there.
     fn redirect(&mut self, instruction: &mut Instruction) {
         let base = pick(self.rng, &[self.pointers[0], self.pointers[1], RSP]);
         let indexed = base != RSP && one_in(self.rng, 3);
-        let displacement = if base == RSP { self.rng.i64(-200..-40) } else { self.rng.i64(-200..200) };
+        let displacement = if base == RSP { self.rng.i64(-200..-100) } else { self.rng.i64(-200..200) };
         instruction.set_memory_base(self.register(base));
         instruction.set_memory_index(if indexed { self.register(self.counter) } else { Register::None });
         instruction.set_memory_index_scale(if indexed { 1 << self.rng.u32(..4) } else { 1 });
