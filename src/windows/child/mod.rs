@@ -1,3 +1,25 @@
-//! To come.
+//! Starting other programs, and controlling groups of them.
+//!
+//! A child is one more emulated process in the same host process, of either width, with host threads of its own. It
+//! shares its parent's view of files, limits and console.
 
-pub const FAMILIES: &[super::api::Family] = &[];
+mod attributes;
+mod control_event;
+mod create;
+mod job;
+mod program;
+
+pub use create::{Spawn, Spawned, spawn};
+
+use super::api::{Family, Result};
+use super::object::Handle;
+use super::thread::{ProcessObject, STILL_ACTIVE};
+use super::{Process, io};
+
+pub const FAMILIES: &[Family] =
+    &[attributes::FAMILY, control_event::FAMILY, create::FAMILY, create::ADVAPI, job::FAMILY, program::FAMILY];
+
+/// `STILL_ACTIVE` while it runs.
+pub fn exit_code(process: &Process, child: Handle) -> Result<u32> {
+    Ok(io::object::<ProcessObject>(process, child)?.exit_code().unwrap_or(STILL_ACTIVE))
+}

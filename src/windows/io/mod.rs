@@ -1,25 +1,89 @@
-//! To come.
+//! Files, folders, pipes, mappings and the console.
+//!
+//! Every handle here is a [`File`] on some device. The Nt function has the body, or both call one written in its terms.
+//! What is exported from this module is for the loader, the C runtime and `CreateProcess`.
 
+mod console;
+mod context;
+mod control;
+mod copy;
+mod create;
+mod disk;
+mod file;
+mod find;
+pub mod flags;
+mod information;
+mod layout;
+mod manage;
+mod mapping;
+mod names;
 pub mod path;
+mod pipe;
+mod port;
+mod reparse;
+mod request;
+mod stream;
+mod transfer;
+mod volume;
 
-pub const FAMILIES: &[super::api::Family] = &[];
+use std::sync::Arc;
 
-pub struct Inheritance;
+pub use context::{
+    Inheritance, check_directory, current_directory, full_path, guest_path, read_name, set_current_directory,
+    set_standard_handle, set_up, standard_handle,
+};
+pub use create::create_file;
+pub use disk::{Metadata, Search};
+pub use file::{File, FileKind};
+pub use manage::{create_directory, delete_file, metadata, move_file, remove_directory, set_attributes};
+pub use names::{search, searches_current_directory, standard_search_path};
+pub use pipe::functions::create_pipe;
+pub use port::{Packet, Port};
 
-impl Inheritance {
-    pub fn from_launch(_: &crate::machine::Launch) -> Self {
-        Self
+use super::Process;
+use super::api::{Family, Result};
+use super::codes::Status;
+use super::object::{Handle, Object, downcast};
+
+pub const FAMILIES: &[Family] = &[
+    console::functions::WIN32,
+    console::screen::WIN32,
+    control::NT,
+    control::WIN32,
+    copy::WIN32,
+    create::NT,
+    create::WIN32,
+    find::NT,
+    find::WIN32,
+    information::NT,
+    information::WIN32,
+    manage::NT,
+    manage::WIN32,
+    mapping::NT,
+    mapping::WIN32,
+    names::NT,
+    names::WIN32,
+    pipe::functions::NT,
+    pipe::functions::WIN32,
+    port::WIN32,
+    transfer::NT,
+    transfer::WIN32,
+    volume::NT,
+    volume::WIN32,
+];
+
+/// The file behind a handle, or behind one of the `STD_*_HANDLE` numbers, which Windows takes in its place.
+pub fn file(process: &Process, handle: Handle) -> Result<Arc<File>> {
+    match console::functions::standard_index(handle.0 as u32) {
+        Some(index) => object(process, standard_handle(process, index)?),
+        None => object(process, handle),
     }
 }
 
-pub fn set_up(_: &super::Process, _: Inheritance) -> super::api::Result<()> {
-    Ok(())
+pub(super) fn object<T: Object>(process: &Process, handle: Handle) -> Result<Arc<T>> {
+    Ok(downcast(process.handles().get(handle)?).ok_or(Status::OBJECT_TYPE_MISMATCH)?)
 }
 
-pub fn current_directory(_: &super::Process) -> String {
-    path::VIEW_ROOT.into()
-}
-
-pub fn read_name<C: super::api::Char>(thread: &super::Thread, name: super::api::Str<C>) -> super::api::Result<String> {
-    Ok(path::from_units(&name.wide(thread)?))
+fn add_handle(process: &Process, object: impl Object, inherit: bool) -> Result<Handle> {
+    process.handles().insert(Arc::new(object), inherit)
 }

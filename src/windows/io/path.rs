@@ -93,8 +93,10 @@ pub fn join(folder: &str, name: &str) -> String {
 
 /// Windows compares names by folding each character to one upper-case character.
 pub fn fold(character: char) -> char {
-    let mut upper = character.to_uppercase();
-    if upper.len() == 1 { upper.next().unwrap_or(character) } else { character }
+    u16::try_from(character)
+        .ok()
+        .and_then(|unit| char::from_u32(crate::windows::text::upper(unit).into()))
+        .unwrap_or(character)
 }
 
 pub(super) fn strip_prefix_ignoring_case<'t>(text: &'t str, prefix: &str) -> Option<&'t str> {
@@ -212,17 +214,22 @@ pub enum BadPath {
     Network,
 }
 
+/// A Win32 path in the object manager's namespace; `None` if it is empty.
+pub fn to_nt(path: &str, current: &str) -> Option<String> {
+    Some(match path.strip_prefix(VERBATIM).or_else(|| path.strip_prefix(NT_PREFIX)) {
+        Some(exact) => [NT_PREFIX, exact].concat(),
+        None if path.trim_matches(' ').is_empty() => return None,
+        None => match absolute(path, current) {
+            full if form(&full) == Form::Device => [NT_PREFIX, &full[DEVICE_PREFIX.len()..]].concat(),
+            full if form(&full) == Form::Network => [NT_PREFIX, "UNC", &full[1..]].concat(),
+            full => [NT_PREFIX, &full].concat(),
+        },
+    })
+}
+
 /// Interprets a Win32 path.
 pub fn target(path: &str, current: &str) -> Result<Target, BadPath> {
-    match path.strip_prefix(VERBATIM).or_else(|| path.strip_prefix(NT_PREFIX)) {
-        Some(exact) => exact_target(exact),
-        None if path.trim_matches(' ').is_empty() => Err(BadPath::NoSuchFolder),
-        None => match absolute(path, current) {
-            full if matches!(form(&full), Form::Device) => exact_target(&full[DEVICE_PREFIX.len()..]),
-            full if matches!(form(&full), Form::Network) => Err(BadPath::Network),
-            full => exact_target(&full),
-        },
-    }
+    nt_target(&to_nt(path, current).ok_or(BadPath::NoSuchFolder)?)
 }
 
 /// Interprets a path in the object manager's namespace.
@@ -231,22 +238,43 @@ pub fn nt_target(path: &str) -> Result<Target, BadPath> {
     if let Some(exact) = after(NT_PREFIX).or_else(|| after(r"\DosDevices\")).or_else(|| after(r"\GLOBAL??\")) {
         return exact_target(exact);
     }
-    let device = DEVICES.iter().find_map(|(name, device)| Some((name, after(device)?)));
+    let device = devices().find_map(|(name, device)| Some((name, after(device)?)));
     let (name, rest) = device.ok_or(BadPath::NoSuchDevice)?;
     exact_target(&format!("{name}{rest}"))
 }
 
-/// The names under `\??\`, and the devices that they lead to.
-pub(super) const DEVICES: [(&str, &str); 4] = [
-    ("C:", r"\Device\HarddiskVolume1"),
-    ("Z:", r"\Device\HarddiskVolume2"),
-    ("NUL", r"\Device\Null"),
-    ("PIPE", r"\Device\NamedPipe"),
+/// The three names of a drive.
+pub(super) struct Drive {
+    pub letter: &'static str,
+    pub device: &'static str,
+    pub volume: &'static str,
+}
+
+pub(super) const DRIVES: [Drive; 2] = [
+    Drive { letter: "C:", device: r"\Device\HarddiskVolume1", volume: "Volume{00000000-0000-0000-0000-000000000001}" },
+    Drive { letter: "Z:", device: r"\Device\HarddiskVolume2", volume: "Volume{00000000-0000-0000-0000-000000000002}" },
 ];
+
+impl Drive {
+    pub fn of(path: &str) -> Option<&'static Self> {
+        DRIVES.iter().find(|drive| strip_prefix_ignoring_case(path, drive.letter).is_some())
+    }
+
+    pub fn root(&self) -> String {
+        join(self.letter, "")
+    }
+}
+
+/// The names under `\??\`, and the devices that they lead to.
+pub(super) fn devices() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let drives = DRIVES.iter().flat_map(|drive| [(drive.letter, drive.device), (drive.volume, drive.device)]);
+    drives.chain([("NUL", r"\Device\Null"), ("PIPE", r"\Device\NamedPipe")])
+}
 
 /// Interprets what follows `\??\`, where dots and forward slashes have no meaning.
 fn exact_target(path: &str) -> Result<Target, BadPath> {
     let (device, rest) = path.split_once('\\').unwrap_or((path, ""));
+    let device = DRIVES.iter().find(|it| it.volume.eq_ignore_ascii_case(device)).map_or(device, |it| it.letter);
     match device.to_ascii_uppercase().as_str() {
         "Z:" => below(Path::new("/"), rest),
         "C:" => {

@@ -1,0 +1,92 @@
+//! Ctrl+C and Ctrl+Break between processes. Each runs the receiver's handlers on a new thread.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use crate::memory::Ptr;
+use crate::windows::api::{Family, KERNEL32, Result, Success, exports};
+use crate::windows::codes::{Error, Status};
+use crate::windows::object::session;
+use crate::windows::{Process, Thread, thread};
+
+pub const FAMILY: Family = exports! { stdcall in KERNEL32:
+    SetConsoleCtrlHandler = set_handler, partial("Ctrl+C at the host's terminal ends the run without calling handlers");
+    GenerateConsoleCtrlEvent = generate_event;
+};
+
+const CTRL_C_EVENT: u32 = 0;
+const CTRL_BREAK_EVENT: u32 = 1;
+/// Bounds what a program can make the emulator hold.
+const MOST_HANDLERS: usize = 1 << 16;
+
+#[derive(Default)]
+struct Receiver {
+    /// The last is called first.
+    handlers: Mutex<Vec<Ptr>>,
+    ignores_ctrl_c: AtomicBool,
+}
+
+/// The processes of a run that has more than one, each with the id of its group.
+#[derive(Default)]
+struct Groups(Mutex<Vec<(Weak<Process>, u32)>>);
+
+/// The living processes and their groups. `own` is among them.
+fn members(own: &Arc<Process>) -> Vec<(Arc<Process>, u32)> {
+    let groups = session(own).state::<Groups>();
+    let mut groups = groups.0.lock();
+    if groups.is_empty() {
+        groups.push((Arc::downgrade(own), own.id));
+    }
+    groups.retain(|(process, _)| process.strong_count() > 0);
+    groups.iter().filter_map(|(process, group)| Some((process.upgrade()?, *group))).collect()
+}
+
+/// The first process of a new group ignores Ctrl+C; any other child does as its parent.
+pub fn adopt(parent: &Arc<Process>, child: &Arc<Process>, new_group: bool) {
+    let inherited = members(parent).into_iter().find(|(process, _)| !new_group && process.id == parent.id);
+    session(parent).state::<Groups>().0.lock().push((Arc::downgrade(child), inherited.map_or(child.id, |it| it.1)));
+    let ignores = new_group || parent.state::<Receiver>().ignores_ctrl_c.load(Relaxed);
+    child.state::<Receiver>().ignores_ctrl_c.store(ignores, Relaxed);
+}
+
+fn set_handler(thread: &mut Thread, handler: Ptr, add: bool) -> Result<Success> {
+    let receiver = thread.process.state::<Receiver>();
+    let mut handlers = receiver.handlers.lock();
+    match handlers.iter().rposition(|&it| it == handler) {
+        _ if handler.is_null() => receiver.ignores_ctrl_c.store(add, Relaxed),
+        _ if add && handlers.len() >= MOST_HANDLERS => return Err(Error::NOT_ENOUGH_MEMORY.into()),
+        _ if add => handlers.push(handler),
+        index => drop(handlers.remove(index.ok_or(Error::INVALID_PARAMETER)?)),
+    }
+    Ok(Success)
+}
+
+fn deliver(process: &Arc<Process>, event: u32) -> Result<()> {
+    let receiver = process.state::<Receiver>();
+    if process.machine.check_running().is_err() || (event == CTRL_C_EVENT && receiver.ignores_ctrl_c.load(Relaxed)) {
+        return Ok(());
+    }
+    let handlers = receiver.handlers.lock().clone();
+    let handling = thread::spawn_with(process, 0, false, async move |task| {
+        for handler in handlers.into_iter().rev() {
+            if task.call(handler.address(), &[event.into()]).await? as u32 != 0 {
+                return Ok(0);
+            }
+        }
+        thread::exit_process(task, Status::CONTROL_C_EXIT.0).await
+    });
+    handling.map(drop)
+}
+
+/// Group 0 is every process.
+fn generate_event(thread: &mut Thread, event: u32, group: u32) -> Result<Success> {
+    let mut receivers = members(&thread.process);
+    receivers.retain(|(_, its_group)| group == 0 || group == *its_group);
+    if event > CTRL_BREAK_EVENT || receivers.is_empty() {
+        return Err(Error::INVALID_PARAMETER.into());
+    }
+    receivers.iter().try_for_each(|(process, _)| deliver(process, event)).map(|()| Success)
+}
