@@ -123,6 +123,8 @@ def with_mingw(target: Target, job: Job, scratch: Path) -> None:
     flags: list[str] = [*SMALL, f"-I{SUPPORT}", WINDOWS_10, "-static", "-D__USE_MINGW_ANSI_STDIO=0"]
     # GNU ld keeps every function that has unwind data, so separate sections only add padding.
     flags += ["-fno-function-sections", "-fno-data-sections", "-Wl,--gc-sections,--no-insert-timestamp"]
+    # GCC 12 takes the headers' way of reading the TEB for a null dereference.
+    flags += ["-Wno-array-bounds"]
     if target.family == "ucrt":
         specs = scratch / "ucrt.specs"
         specs.write_text(call(scratch, driver, "-dumpspecs").replace("-lmsvcrt", "-lucrt") + "\n\n")
@@ -154,6 +156,7 @@ def with_msvc_abi(target: Target, job: Job, scratch: Path) -> None:
         call(scratch, "clang", *flags, *language, *job.flags, "-c", relative, "-o", objects[-1])
     inputs += [library.with_suffix(".lib") for library in job.libraries]
     inputs.append(import_library(target, SUPPORT / f"vcruntime140-{target.bits}.def", scratch))
+    inputs.append(import_library(target, SUPPORT / "stack_probe.def", scratch))
     names = [word[2:] for word in job.link if word.startswith("-l")] + ["ucrt", "kernel32", "ntdll"]
     inputs += [root / "lib" / f"lib{name}.a" for name in names]
     # lld 14 crashes when it discards unreferenced sections of GNU import libraries.

@@ -6,6 +6,7 @@
 pub mod elf;
 mod error;
 pub mod pe;
+pub mod unwind_x64;
 
 use std::ops::Deref;
 use std::sync::Arc;

@@ -56,6 +56,8 @@ sparse_struct! {
         peb: Ptr<Peb> = (0x30, 0x60),
         last_error: u32 = (0x34, 0x68),
         locale: u32 = (0xc4, 0x108),
+        /// Words that Windows sets aside. The built-in C++ runtime keeps its state there.
+        system_reserved: Word = (0x10c, 0x190),
         last_status: u32 = (0xbf4, 0x1250),
         /// The start of the stack's reservation.
         deallocation_stack: Word = (0xe0c, 0x1478),
