@@ -22,13 +22,17 @@ pub struct Guest {
 impl Guest {
     /// One for each engine. A translator comes first, so that it gets the window at host address zero if that is free.
     pub fn all(width: Width) -> [Self; 3] {
+        Self::in_mode(width, false)
+    }
+
+    pub fn in_mode(width: Width, deterministic: bool) -> [Self; 3] {
         let engines = [
             ("translator", EngineKind::Translate, false),
             ("counting translator", EngineKind::Translate, true),
             ("interpreter", EngineKind::Interpret, true),
         ];
         engines.map(|(name, kind, counts)| {
-            let code = Arc::new(CodeSpace::new(Arc::new(Memory::new(width, u64::MAX, None).unwrap()), false));
+            let code = Arc::new(CodeSpace::new(Arc::new(Memory::new(width, u64::MAX, None).unwrap()), deterministic));
             let guest = Self::new(name, counts, &code, &Arc::new(Engine::new(code.clone(), kind, counts).unwrap()));
             guest.map(CODE, Protection::READ_EXECUTE);
             guest.map(READ_ONLY, Protection::READ);

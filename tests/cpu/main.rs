@@ -9,6 +9,7 @@
 mod behaviour;
 mod compare;
 mod coverage;
+mod determinism;
 mod differential;
 mod encode;
 mod guest;
