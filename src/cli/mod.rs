@@ -1,5 +1,6 @@
 //! The command line.
 
+mod inspect;
 mod options;
 mod run;
 
@@ -24,6 +25,8 @@ struct Arguments {
 enum Command {
     /// Run a program; its input, output and exit status are the guest's
     Run(ProgramOptions),
+    /// Load a file without running it, and say whether it would run
+    Inspect(inspect::Options),
 }
 
 pub fn main() -> ExitCode {
@@ -37,5 +40,6 @@ pub fn main() -> ExitCode {
     };
     ExitCode::from(match arguments.command {
         Command::Run(options) => run::run(&options.program(), options.stats),
+        Command::Inspect(options) => inspect::inspect(&options),
     })
 }

@@ -29,7 +29,7 @@ pub fn say(message: impl std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "premain: {message}");
 }
 
-fn explain(stop: &Stop) -> u8 {
+pub fn explain(stop: &Stop) -> u8 {
     if !matches!(stop, Stop::Exited(_) | Stop::Signaled(_)) {
         say(stop);
     }

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::interpreter::Interpreter;
+use super::translator::{Dispatcher, Translator, host_is_supported};
 use super::{CodeSpace, Cpu, Exit};
 use crate::host::Interrupt;
 
@@ -21,30 +22,48 @@ pub enum EngineKind {
 /// One process's engine.
 pub struct Engine {
     code: Arc<CodeSpace>,
+    translator: Option<Arc<Translator>>,
 }
 
 impl Engine {
     /// With `counting`, `Cpu::instructions` is exact and `run` stops exactly at its limit.
-    pub fn new(code: Arc<CodeSpace>, _kind: EngineKind, _counting: bool) -> io::Result<Self> {
-        Ok(Self { code })
+    pub fn new(code: Arc<CodeSpace>, kind: EngineKind, counting: bool) -> io::Result<Self> {
+        let translator = match (kind, host_is_supported()) {
+            (EngineKind::Interpret, _) | (EngineKind::Auto, false) => None,
+            (EngineKind::Translate, false) => return Err(io::Error::other("the translator needs AVX2 and BMI2")),
+            (_, true) => Some(Arc::new(Translator::new(code.clone(), counting)?)),
+        };
+        Ok(Self { code, translator })
+    }
+
+    /// How many traces have been translated; `None` if this is the interpreter.
+    pub fn traces(&self) -> Option<u64> {
+        self.translator.as_ref().map(|translator| translator.traces())
     }
 
     /// For the calling thread, to which `interrupt` is attached.
     pub fn executor(&self, interrupt: Arc<Interrupt>) -> Executor {
-        Executor { interpreter: Interpreter::new(self.code.clone()), interrupt }
+        // A thread for which the host has no more mappings can still run, slowly.
+        let dispatcher = self.translator.clone().and_then(|shared| Dispatcher::new(shared, interrupt.clone()).ok());
+        Executor { dispatcher, interpreter: Interpreter::new(self.code.clone()), interrupt }
     }
 }
 
 /// One thread's engine.
 pub struct Executor {
+    dispatcher: Option<Dispatcher>,
     interpreter: Interpreter,
     interrupt: Arc<Interrupt>,
 }
 
 impl Executor {
     /// Executes until `cpu.instructions` reaches `until`, or something else ends the run.
+    #[inline(always)]
     pub fn run(&mut self, cpu: &mut Cpu, until: u64) -> Exit {
-        self.interpreter.run(cpu, until, self.interrupt.flag())
+        match &mut self.dispatcher {
+            Some(dispatcher) => dispatcher.run(cpu, until, &mut self.interpreter),
+            None => self.interpreter.run(cpu, until, self.interrupt.flag()),
+        }
     }
 
     /// Executes one instruction, even at a stop point.
@@ -53,5 +72,7 @@ impl Executor {
     }
 
     /// For the child of a fork.
-    pub fn forget_other_threads(&mut self) {}
+    pub fn forget_other_threads(&mut self) {
+        self.dispatcher.iter().for_each(Dispatcher::forget_other_threads);
+    }
 }

@@ -8,6 +8,7 @@ pub mod fpu_image;
 pub mod interpreter;
 pub mod model;
 mod state;
+mod translator;
 
 pub use code_space::CodeSpace;
 pub use engine::{Engine, EngineKind, Executor};

@@ -1,0 +1,158 @@
+//! The memory that translated code, its stubs, its tables and its marks live in.
+//!
+//! Threads execute and read it without a lock. It is only appended to, or patched a word at a time, unless every
+//! thread is out of it.
+
+use std::io;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rustix::mm::{Advice, ProtFlags};
+
+use super::assembler::Reg;
+use crate::host::{Reservation, access};
+
+/// Offsets in the arena.
+pub const CODE: Range<u32> = 0..40 << 20;
+pub const STUBS: Range<u32> = CODE.end..CODE.end + (16 << 20);
+const TABLES: Range<usize> = STUBS.end as usize..STUBS.end as usize + 2 * TABLE_BYTES;
+const MARKS: Range<usize> = TABLES.end..TABLES.end + MAX_MARKS * size_of::<Mark>();
+
+pub const MAX_MARKS: usize = 4 << 20;
+const BUCKETS: usize = 1 << u16::BITS;
+const TABLE_BYTES: usize = BUCKETS * size_of::<usize>();
+const HUGE_PAGE: usize = 2 << 20;
+
+/// How to get the guest's state back from the host's, at a place in translated code. From the place itself the guest
+/// instruction can be started again, and so it can after a fault anywhere up to the next mark.
+#[derive(Clone, Copy, Debug)]
+pub struct Mark {
+    pub guest: u64,
+    pub host: u32,
+    /// What is still to be added to the guest's stack pointer.
+    pub stack_delta: i16,
+    /// Instructions that have run but are not yet off the budget; negative if they were charged in advance.
+    pub uncharged: i8,
+    pub loan: Loan,
+}
+
+/// Guest registers that do not hold their values at a mark.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Loan(u8);
+
+impl Loan {
+    const SAVED: u8 = 0x10;
+    const BIASED: u8 = 0x20;
+    /// RSI and RDI have the window's base added.
+    pub const STRING: Self = Self(Self::BIASED);
+
+    /// The register's value is in the frame's `saved`.
+    pub const fn of(register: Reg) -> Self {
+        Self(Self::SAVED | register)
+    }
+
+    pub fn saved(self) -> Option<Reg> {
+        (self.0 & Self::SAVED != 0).then_some(self.0 & 15)
+    }
+}
+
+/// The hash tables of indirect branches. Calls have their own, since they arrive with a return address pushed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Table {
+    Jumps,
+    Calls,
+}
+
+pub struct Arena {
+    reservation: Reservation,
+    base: usize,
+    marks: AtomicUsize,
+}
+
+impl Arena {
+    pub fn new() -> io::Result<Self> {
+        let reservation = Reservation::anywhere(MARKS.end + HUGE_PAGE)?;
+        let base = reservation.range().start.next_multiple_of(HUGE_PAGE);
+        let data = ProtFlags::READ | ProtFlags::WRITE;
+        reservation.protect(base..base + TABLES.start, data | ProtFlags::EXEC)?;
+        reservation.protect(base + TABLES.start..base + MARKS.end, data)?;
+        // Small programs should not pay for clearing a huge page. Both hints may be refused.
+        let _ = reservation.advise(base + HUGE_PAGE..base + CODE.end as usize, Advice::LinuxHugepage);
+        let _ = reservation.advise(base + TABLES.start..base + TABLES.end, Advice::LinuxPopulateWrite);
+        Ok(Self { reservation, base, marks: AtomicUsize::new(0) })
+    }
+
+    pub fn address(&self, offset: u32) -> usize {
+        self.base + offset as usize
+    }
+
+    /// The offset of a host address, if it is in translated code or a stub.
+    pub fn offset(&self, address: usize) -> Option<u32> {
+        u32::try_from(address.wrapping_sub(self.base)).ok().filter(|&offset| offset < STUBS.end)
+    }
+
+    pub fn write(&self, offset: u32, bytes: &[u8]) {
+        assert!(offset as usize + bytes.len() <= STUBS.end as usize);
+        // SAFETY: the range is in the writable part, and no reference to it exists.
+        unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), self.address(offset) as *mut u8, bytes.len()) };
+    }
+
+    pub fn read_word(&self, offset: u32) -> u32 {
+        assert!(offset <= STUBS.end - 4);
+        // SAFETY: the word is in the readable part.
+        unsafe { (self.address(offset) as *const u32).read_unaligned() }
+    }
+
+    /// Points the branch whose displacement is at `site` to `target`, in one store.
+    pub fn patch(&self, site: u32, target: u32) {
+        assert!(site <= STUBS.end - 4);
+        // SAFETY: the word is in the reservation.
+        unsafe { access::store(self.address(site), 4, super::assembler::displacement(site, target).into()) };
+    }
+
+    /// Aligned to its own size, so that a bucket's address is made by replacing bits.
+    pub fn table_address(&self, table: Table) -> usize {
+        self.base + TABLES.start + table as usize * TABLE_BYTES
+    }
+
+    fn table(&self, table: Table) -> &[AtomicUsize; BUCKETS] {
+        // SAFETY: the table is mapped and aligned for as long as `self` lives, and only accessed atomically.
+        unsafe { &*(self.table_address(table) as *const _) }
+    }
+
+    /// Holds the host address of the first landing pad to try for a guest address.
+    #[inline(always)]
+    pub fn bucket(&self, table: Table, guest: u64) -> &AtomicUsize {
+        &self.table(table)[usize::from(guest as u16)]
+    }
+
+    /// Points every bucket at `miss`.
+    ///
+    /// # Safety
+    /// No other thread is using the arena.
+    pub unsafe fn clear_table(&self, table: Table, miss: u32) {
+        // SAFETY: the table is mapped, and the caller has it to itself.
+        unsafe { std::slice::from_raw_parts_mut(self.table_address(table) as *mut usize, BUCKETS) }
+            .fill(self.address(miss));
+    }
+
+    /// In order of host offset.
+    pub fn marks(&self) -> &[Mark] {
+        // SAFETY: this many have been written, and they only change while no thread runs translated code.
+        unsafe { std::slice::from_raw_parts((self.base + MARKS.start) as _, self.marks.load(Ordering::Acquire)) }
+    }
+
+    /// Only the holder of the cache's lock adds marks.
+    pub fn add_marks(&self, marks: &[Mark]) {
+        let count = self.marks.load(Ordering::Relaxed);
+        assert!(count + marks.len() <= MAX_MARKS);
+        // SAFETY: the space after the published marks is mapped and unused.
+        unsafe { ((self.base + MARKS.start) as *mut Mark).add(count).copy_from(marks.as_ptr(), marks.len()) };
+        self.marks.store(count + marks.len(), Ordering::Release);
+    }
+
+    pub fn clear_marks(&self) {
+        self.marks.store(0, Ordering::Release);
+        let _ = self.reservation.advise(self.base + MARKS.start..self.base + MARKS.end, Advice::LinuxDontNeed);
+    }
+}

@@ -1,0 +1,220 @@
+//! Branches, calls and returns.
+
+use iced_x86::{Code, ConditionCode, Instruction};
+
+use super::super::arena::Table;
+use super::super::assembler::{ADDRESS_SIZE_PREFIX, CALL, JMP, Operand, RCX, RSP, Reg, SCRATCH, frame};
+use super::super::cache::{Arrival, Branch};
+use super::super::classify::Class;
+use super::super::frame::slot;
+use super::super::gate::reason;
+use super::super::pad;
+use super::{Flow, Loan, Trace};
+
+/// Extensions of opcode 0xFF.
+const CALL_THROUGH: Reg = 2;
+const PUSH_FROM: Reg = 6;
+const RET: u8 = 0xc3;
+
+impl Trace<'_> {
+    fn link(&mut self, opcode: &[u8], target: u64, arrival: Arrival) {
+        let site = self.out.branch(opcode, 0);
+        self.translation.branches.push(Branch { target, site, arrival });
+    }
+
+    /// Ends the trace before the current instruction.
+    pub(super) fn go_to(&mut self, target: u64) {
+        self.settle_stack();
+        self.settle_count(0);
+        self.link(&[JMP], target, Arrival::Jump);
+    }
+
+    pub(super) fn direct_branch(&mut self, instruction: &Instruction, class: Class) -> Flow {
+        let target = instruction.near_branch_target();
+        self.settle_stack();
+        self.settle_count(1);
+        let condition = (class == Class::Branch).then(|| condition_bits(instruction.condition_code()));
+        let conditional = |condition: u8| [0x0f, 0x80 | condition];
+        let loops = target == self.source.start && !self.has_called && !self.source.volatile;
+        if loops && self.worth_repeating && self.loop_head.is_none() && class != Class::CountBranch {
+            if let Some(condition) = condition {
+                self.link(&conditional(condition ^ 1), instruction.next_ip(), Arrival::Jump);
+            }
+            self.start_second_pass();
+            return Flow::Repeat;
+        }
+        let skip = (class == Class::CountBranch).then(|| self.skip_jump_unless_taken(instruction));
+        let opcode = condition.map(conditional);
+        let opcode = opcode.as_ref().map_or(&[JMP][..], |opcode| opcode);
+        match &self.loop_head {
+            Some((head, assumed)) if loops && self.bounds.implies(assumed) => drop(self.out.branch(opcode, *head)),
+            _ => self.link(opcode, target, Arrival::Jump),
+        }
+        if let Some(skip) = skip {
+            self.out.bytes[skip - 1] = (self.out.bytes.len() - skip) as u8;
+        }
+        if class == Class::Jump { Flow::End } else { Flow::Next }
+    }
+
+    fn start_second_pass(&mut self) {
+        const LOOP_ALIGNMENT: u32 = 32;
+        self.out.align(LOOP_ALIGNMENT);
+        self.loop_head = Some((self.out.here(), self.bounds.clone()));
+        (self.at, self.scratch) = (self.source.start, super::Scratch::Nothing);
+        self.mark();
+        self.check_budget();
+    }
+
+    /// Emits `loop` or `jrcxz` so that it reaches the long jump that follows, and a short jump over that.
+    /// Returns where the short jump ends, since its length is not known yet.
+    fn skip_jump_unless_taken(&mut self, instruction: &Instruction) -> usize {
+        const JMP_SHORT: u8 = 0xeb;
+        if !self.width.is_64() {
+            self.out.raw(&[ADDRESS_SIZE_PREFIX]);
+        }
+        let counts = matches!(instruction.code(), Code::Loop_rel8_32_ECX | Code::Loop_rel8_64_RCX);
+        self.out.raw(&[if counts { 0xe2 } else { 0xe3 }, 2, JMP_SHORT, 0]);
+        self.bounds.forget(RCX);
+        self.out.bytes.len()
+    }
+
+    pub(super) fn call(&mut self, instruction: &Instruction) -> Option<Flow> {
+        let (after, direct) = (instruction.next_ip(), instruction.is_call_near());
+        if direct && let Some(flow) = self.inline_address_getter(instruction) {
+            return Some(flow);
+        }
+        // A return is only predicted at the pad that is in the table, so each call is translated once.
+        if self.translation.entries.last().is_none_or(|entry| entry.guest != self.at) {
+            if self.cache.find(self.at, Arrival::Jump).is_some() {
+                return Some(self.end_at(self.at));
+            }
+            self.settle_stack();
+            self.settle_count(0);
+            self.open_jump_entry();
+        }
+        self.mark();
+        let slot = self.next_stack_slot();
+        if direct {
+            self.store_value(slot, after, SCRATCH);
+            self.finish_transfer(SCRATCH, -self.word());
+            self.link(&[CALL], instruction.near_branch_target(), Arrival::Call);
+        } else {
+            self.load_target(instruction)?;
+            self.store_value(slot, after, RCX);
+            let pad = self.select_pad(Table::Calls, -self.word(), i32::try_from(after).is_err());
+            self.out.op(false, &[0xff], CALL_THROUGH, pad);
+        }
+        (self.at, self.has_called) = (after, true);
+        self.arrive(Arrival::IndirectJump);
+        Some(Flow::Next)
+    }
+
+    /// Position-independent 32-bit code finds its own address with a call to the next instruction, or to a function
+    /// that only loads its return address.
+    fn inline_address_getter(&mut self, instruction: &Instruction) -> Option<Flow> {
+        let (target, after) = (instruction.near_branch_target(), instruction.next_ip());
+        let register = if target == after { None } else { Some(self.return_address_loader(target)?) };
+        self.mark();
+        let slot = self.stack_slot(-self.word());
+        self.store_value(slot, after, SCRATCH);
+        match register {
+            Some(register) => self.out.load_constant(register, after),
+            None => self.move_stack(-self.word()),
+        }
+        self.settle_count(1);
+        Some(if self.source.volatile { self.end_at(after) } else { Flow::Next })
+    }
+
+    fn end_at(&mut self, address: u64) -> Flow {
+        self.at = address;
+        self.go_to(address);
+        Flow::End
+    }
+
+    /// The register of `mov reg, [esp]; ret` at `target`.
+    fn return_address_loader(&mut self, target: u64) -> Option<Reg> {
+        let memory = &self.code.memory;
+        let range = target..target + 4;
+        if self.width.is_64() || self.count.is_some() || self.code.first_stop_point(range.clone()).is_some() {
+            return None;
+        }
+        // Fetching starts to watch the page, so look first; a guard page must not be touched at all.
+        memory.region_at(target).filter(|region| region.protection == crate::memory::Protection::READ_EXECUTE)?;
+        let mut bytes = [0; 4];
+        memory.fetch_code(target, &mut bytes).ok().filter(|fetched| fetched.len == 4 && !fetched.volatile)?;
+        let [0x8b, modrm, 0x24, RET] = bytes else { return None };
+        let register = Some(modrm >> 3).filter(|&register| modrm & 0xc7 == 4 && register != RSP)?;
+        self.translation.sources.push(range);
+        Some(register)
+    }
+
+    pub(super) fn indirect_jump(&mut self, instruction: &Instruction) -> Option<Flow> {
+        self.settle_stack();
+        self.mark();
+        self.load_target(instruction)?;
+        let pad = self.select_pad(Table::Jumps, 0, false);
+        self.out.jump_through(pad);
+        Some(Flow::End)
+    }
+
+    pub(super) fn return_to_caller(&mut self, instruction: &Instruction) -> Flow {
+        let popped = if instruction.op_count() == 1 { instruction.immediate16().into() } else { 0 };
+        self.mark();
+        let slot = self.stack_slot(0);
+        self.out.load(self.width.is_64(), SCRATCH, slot);
+        self.check_target();
+        let pad = self.select_pad(Table::Jumps, self.word() + popped, false);
+        self.out.op(false, &[0xff], PUSH_FROM, pad);
+        self.out.raw(&[RET]);
+        Flow::End
+    }
+
+    /// Leaves the branch's target in the scratch register, and RCX saved.
+    fn load_target(&mut self, instruction: &Instruction) -> Option<()> {
+        let register = self.first_operand(instruction)?;
+        if register != SCRATCH {
+            self.out.load(self.width.is_64(), SCRATCH, Operand::Reg(register));
+        }
+        self.check_target();
+        Some(())
+    }
+
+    /// A target that is not canonical faults at the branch, so any outside the window is left to the interpreter.
+    fn check_target(&mut self) {
+        self.out.store(true, frame(slot!(saved)), RCX);
+        self.mark_with(Loan::of(RCX));
+        if self.width.is_64() {
+            self.out.probe(RCX, Operand::Reg(SCRATCH));
+        }
+    }
+
+    fn select_pad(&mut self, table: Table, stack_change: i32, rcx_changed: bool) -> Operand {
+        self.finish_transfer(RCX, stack_change);
+        if rcx_changed || self.count.is_some() || !self.width.is_64() {
+            self.out.load(true, RCX, frame(slot!(probe)));
+        }
+        pad::select(self.out, self.arena, table)
+    }
+
+    /// Commits a transfer, once nothing in it can fault any more.
+    fn finish_transfer(&mut self, spare: Reg, stack_change: i32) {
+        self.stack_delta += stack_change;
+        self.apply_stack_delta();
+        self.settle_count_with(spare, 1);
+    }
+
+    pub(super) fn call_host(&mut self, instruction: &Instruction, class: Class) -> Flow {
+        self.settle_count(1);
+        if class == Class::HostCall {
+            self.out.store_constant(false, frame(slot!(argument)), self.source.host_call_number(instruction));
+        }
+        let reason = if class == Class::HostCall { reason::HOST_CALL } else { reason::SYSTEM_CALL };
+        self.leave(reason, instruction.next_ip());
+        Flow::End
+    }
+}
+
+/// The low four bits of the opcode of the jump with this condition.
+fn condition_bits(condition: ConditionCode) -> u8 {
+    condition as u8 - ConditionCode::o as u8
+}

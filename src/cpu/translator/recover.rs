@@ -1,0 +1,87 @@
+//! The signal handler's part: stopping translated code in an exact guest state.
+//!
+//! A fault goes back to the last mark. An interrupt may land anywhere, so it single-steps the host to the next one.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+
+use libc::{REG_EFL, REG_RIP, SIGTRAP, mcontext_t};
+
+use super::arena::{Arena, Loan, Mark};
+use super::assembler::{GUEST_STACK, RDI, RSI, Reg, SCRATCH};
+use super::frame::Frame;
+use super::gate::{self, Departure, reason};
+use crate::cpu::flag;
+use crate::host::signals::INTERRUPT_SIGNAL;
+use crate::memory::Width;
+
+/// The translated code that this thread last ran. Whoever sets it clears it before the pointers dangle.
+#[derive(Clone, Copy)]
+pub struct Attachment {
+    pub frame: *mut Frame,
+    pub arena: *const Arena,
+    pub window_base: usize,
+    pub width: Width,
+}
+
+thread_local!(pub static ATTACHED: Cell<Option<Attachment>> = const { Cell::new(None) });
+
+pub fn claim(signal: c_int, context: &mut mcontext_t) -> bool {
+    let Some(attached) = ATTACHED.get() else { return false };
+    let (pc, flags) = (context.gregs[REG_RIP as usize] as usize, context.gregs[REG_EFL as usize]);
+    let stepped = signal == SIGTRAP && flags & flag::TRAP as i64 != 0;
+    if signal == INTERRUPT_SIGNAL {
+        // SAFETY: the attachment is live, and the thread that owns the frame is the one that is interrupted.
+        unsafe { (&raw mut (*attached.frame).kicked).write_volatile(1) };
+        if gate::entering().contains(&pc) {
+            context.gregs[REG_RIP as usize] = gate::entering().end as i64;
+            return true;
+        }
+    }
+    // SAFETY: the attachment is live.
+    let arena = unsafe { &*attached.arena };
+    let Some(offset) = arena.offset(pc) else {
+        let arrived = stepped && pc == gate::exit();
+        if arrived {
+            context.gregs[REG_EFL as usize] &= !flag::TRAP as i64;
+        }
+        return arrived;
+    };
+    let marks = arena.marks();
+    let mark = marks[..marks.partition_point(|mark| mark.host <= offset)].last();
+    let interrupted = stepped || signal == INTERRUPT_SIGNAL;
+    match mark {
+        Some(mark) if !interrupted => leave_at(mark, reason::INTERPRET, attached, context),
+        Some(mark) if mark.host == offset => leave_at(mark, reason::KICKED, attached, context),
+        _ if interrupted => context.gregs[REG_EFL as usize] |= flag::TRAP as i64,
+        _ => return false,
+    }
+    true
+}
+
+fn leave_at(mark: &Mark, reason: u32, attached: Attachment, context: &mut mcontext_t) {
+    // SAFETY: the thread is in translated code, so Rust is not using the frame.
+    let frame = unsafe { &mut *attached.frame };
+    let mut add = |register: Reg, amount: i64| {
+        let value = &mut context.gregs[index(register)];
+        *value = attached.width.truncate(value.wrapping_add(amount) as u64) as i64;
+    };
+    add(GUEST_STACK, mark.stack_delta.into());
+    if mark.loan == Loan::STRING {
+        [RSI, RDI].into_iter().for_each(|pointer| add(pointer, -(attached.window_base as i64)));
+    }
+    if let Some(register) = mark.loan.saved() {
+        context.gregs[index(register)] = frame.saved as i64;
+    }
+    frame.budget -= i64::from(mark.uncharged);
+    context.gregs[index(SCRATCH)] = Departure::new(reason, mark.guest).0 as i64;
+    context.gregs[REG_EFL as usize] &= !flag::TRAP as i64;
+    context.gregs[REG_RIP as usize] = gate::exit() as i64;
+}
+
+/// A register's place in the signal context.
+fn index(register: Reg) -> usize {
+    use libc::{REG_R8, REG_RAX, REG_RBP, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RSI, REG_RSP};
+    const LEGACY: [c_int; 8] = [REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI];
+    LEGACY.get(usize::from(register)).copied().unwrap_or(REG_R8 + c_int::from(register) - 8) as usize
+}
