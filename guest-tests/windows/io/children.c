@@ -45,7 +45,7 @@ static void starting(void) {
     TRY(CreateProcessW(NULL, (WCHAR[]){L"no-such-program x"}, NULL, NULL, FALSE, 0, NULL, NULL, &wide, &child));
     TRY(start("exit 0", FALSE, 0, NULL, "none", NULL));
     make("text.exe", "not a program");
-    TRY(GetBinaryTypeW(L"text.exe", &code));
+    NUMBER(GetBinaryTypeW(L"text.exe", &code));
     TRY(GetBinaryTypeA(self, &code) && code == (sizeof(void *) == 8 ? SCS_64BIT_BINARY : SCS_32BIT_BINARY));
 
     CreateDirectoryA("a folder", NULL);
@@ -138,7 +138,7 @@ static void jobs(void) {
 
     JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {{.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE}};
     job = CreateJobObjectW(NULL, NULL);
-    TRY(SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits - 1));
+    NUMBER(SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits - 1));
     TRY(SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits));
     start("sleep", FALSE, 0, NULL, NULL, NULL);
     AssignProcessToJobObject(job, child.hProcess);

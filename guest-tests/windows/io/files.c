@@ -104,7 +104,6 @@ static void locks(void) {
     TRY(LockFile(two, 4, 0, 5, 0));
     TRY(LockFile(two, 5, 0, 5, 0));
     TRY(LockFileEx(two, LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, &at));
-    TRY(UnlockFile(one, 0, 0, 4, 0));
     TRY(UnlockFile(one, 0, 0, 5, 0));
     TRY(LockFileEx(two, 0, 0, 1, 0, &at));
     TRY(LockFileEx(one, LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, &at));

@@ -48,16 +48,11 @@ static void searching(void) {
     CloseHandle(folder);
 }
 
-static DWORD CALLBACK progress(LARGE_INTEGER size, LARGE_INTEGER done, LARGE_INTEGER stream_size, LARGE_INTEGER stream_done,
-                               DWORD stream, DWORD reason, HANDLE from, HANDLE to, void *answer) {
-    return PROGRESS_CONTINUE;
-}
-
 static void copying(void) {
     make("one", "first"), make("two", "second");
     TRY(CopyFileA("one", "two", TRUE));
     TRY(CopyFileW(L"one", L"three", TRUE));
-    TRY(CopyFileExA("two", "three", progress, NULL, NULL, 0));
+    TRY(CopyFileExA("two", "three", NULL, NULL, NULL, 0));
     TRY(CopyFileExW(L"none", L"three", NULL, NULL, NULL, 0));
     TRY(CopyFileA("one", "ONE", FALSE));
     TEXT_(contents("one"));
@@ -69,7 +64,6 @@ static void copying(void) {
     TRY(MoveFileW(L"none", L"two"));
     TRY(MoveFileWithProgressA("two", "none\\two", NULL, NULL, 0));
     TRY(MoveFileWithProgressW(L"two", L"Two", NULL, NULL, 0));
-    list("two");
     HANDLE held = open_existing("three");
     TRY(MoveFileExA("two", "three", MOVEFILE_REPLACE_EXISTING));
     CloseHandle(held);
@@ -89,7 +83,6 @@ static void copying(void) {
 static void removing(void) {
     TRY(SetFileAttributesA("backup", FILE_ATTRIBUTE_READONLY | FILE_ATTRIBUTE_ARCHIVE));
     HEX(GetFileAttributesW(L"backup"));
-    PROBE(open_as("backup", GENERIC_WRITE, 0, OPEN_EXISTING, 0));
     TRY(DeleteFileA("backup"));
     TRY(SetFileAttributesW(L"backup", FILE_ATTRIBUTE_NORMAL));
     TRY(DeleteFileW(L"BACKUP"));

@@ -54,6 +54,7 @@ static NTSTATUS create(HANDLE *file, OBJECT_ATTRIBUTES *object, ULONG dispositio
 
 static void files(void) {
     UNICODE_STRING path;
+    WCHAR full[MAX_PATH];
     HANDLE folder, file, section;
     LONGLONG offset = 2, length = 3;
     HEX(RtlDosPathNameToNtPathName_U_WithStatus(L"top", &path, NULL, NULL));
@@ -75,7 +76,7 @@ static void files(void) {
     STATUS(NtReadFile(file, NULL, NULL, NULL, &block, room, 10, &offset, NULL));
     STATUS(NtFlushBuffersFile(file, &block));
     HEX(NtLockFile(file, NULL, NULL, NULL, NULL, &offset, &length, 0, TRUE, TRUE));
-    HEX(NtUnlockFile(file, &block, &offset, &length, 0));
+    HEX(NtUnlockFile(file, NULL, &offset, &length, 0));
 
     FILE_ALL_INFORMATION *all = (void *)room;
     HEX(NtQueryInformationFile(file, &block, all, sizeof *all, FileAllInformation));
@@ -86,7 +87,7 @@ static void files(void) {
     HEX(room[0]);
     STATUS(NtSetInformationFile(file, &block, &length, sizeof length, FileEndOfFileInformation));
     STATUS(NtQueryVolumeInformationFile(file, &block, room, 8, FileFsDeviceInformation));
-    HEX(NtQueryFullAttributesFile(name(folder, L"file"), (void *)room));
+    HEX(NtQueryFullAttributesFile(name(NULL, wcscat(wcscpy(full, path.Buffer), L"\\file")), (void *)room));
     NUMBER(((FILE_NETWORK_OPEN_INFORMATION *)room)->EndOfFile.LowPart);
 
     char *view = NULL;
@@ -119,7 +120,7 @@ static void pipes(void) {
     IO_STATUS_BLOCK pending;
     LONGLONG timeout = -500000;
     WCHAR *path = L"\\Device\\NamedPipe\\premain-native";
-    STATUS(NtCreateNamedPipeFile(&server, READ_WRITE, name(NULL, path), &block, 3, FILE_CREATE, 0, 0, 0, 0, 1, 4096, 4096, &timeout));
+    HEX(NtCreateNamedPipeFile(&server, READ_WRITE, name(NULL, path), &block, 3, FILE_CREATE, 0, 0, 0, 0, 1, 4096, 4096, &timeout));
     HEX(NtOpenFile(&client, READ_WRITE | SYNCHRONIZE, name(NULL, path), &block, 0, SYNCHRONOUS));
     HEX(NtReadFile(server, NULL, finished, "context", &pending, room, 10, NULL, NULL));
     put(client, "abc");
@@ -130,7 +131,7 @@ static void pipes(void) {
     HEX(NtCancelIoFile(server, &block));
     put(server, "peek");
     STATUS(NtFsControlFile(client, NULL, NULL, NULL, &block, 0x11400c, NULL, 0, room, sizeof room));
-    STATUS(NtDeviceIoControlFile(client, NULL, NULL, NULL, &block, 0x11400c, NULL, 0, room, 4));
+    HEX(NtDeviceIoControlFile(NULL, NULL, NULL, NULL, &block, 0, NULL, 0, NULL, 0));
     STATUS(NtQueryInformationFile(client, &block, room, sizeof room, FilePipeLocalInformation));
     for (int i = 0; i < 10; i++) printf(i == 7 ? "- " : "%lu ", ((ULONG *)room)[i]);
     puts("");

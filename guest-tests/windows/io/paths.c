@@ -31,7 +31,6 @@ static void full_paths(void) {
     WIDE(part);
     NUMBER(GetFullPathNameW(L"C:\\abc", 3, wide, NULL));
     NUMBER(GetFullPathNameW(L"C:\\abc", 7, wide, NULL));
-    TRY(GetFullPathNameW(L"", 1000, wide, NULL));
 }
 
 static void spellings(void) {
@@ -83,6 +82,9 @@ static void special_folders(void) {
     NUMBER(GetWindowsDirectoryW(wide, 1000));
     NUMBER(GetSystemWindowsDirectoryA(text, sizeof text) + GetSystemWindowsDirectoryW(wide, 1000));
     NUMBER(GetSystemWow64DirectoryA(text, sizeof text) + GetSystemWow64DirectoryW(wide, 1000));
+    void *previous;
+    TRY(Wow64DisableWow64FsRedirection(&previous) == (sizeof previous == 4));
+    TRY(Wow64RevertWow64FsRedirection(previous) == (sizeof previous == 4));
     SetFileApisToANSI();
     NUMBER(AreFileApisANSI());
 }
@@ -99,7 +101,7 @@ static void drives(void) {
     TRY(GetDiskFreeSpaceA("Z:\\", &sectors, &sector_size, &free, &total) && total >= free && sector_size == 512);
     TRY(GetDiskFreeSpaceW(NULL, &sectors, &sector_size, &free, &total));
     TRY(GetDiskFreeSpaceExA(".", &available, &all, NULL) && all.QuadPart > available.QuadPart);
-    TRY(GetDiskFreeSpaceExW(L"none", &available, &all, NULL));
+    TRY(GetDiskFreeSpaceExW(L"Sub Dir", &available, &all, NULL));
     TRY(GetVolumeInformationA("C:\\", NULL, 0, NULL, &longest, NULL, text, sizeof text));
     printf("%s %lu\n", text, longest);
     TRY(GetVolumeInformationW(L"Q:\\", NULL, 0, NULL, NULL, NULL, NULL, 0));

@@ -28,7 +28,9 @@ static inline void show_wide(const char *name, const WCHAR *text, size_t length)
 // A call that returns zero and sets the last error when it fails.
 #define TRY(call) show_outcome(#call, (call) != 0)
 #define OPEN(call) show_handle(#call, (call))
-// The same, for a handle that is of no further use.
+// For a function that MinGW's import libraries lack.
+#define LOOK_UP(name) ((INT_PTR(WINAPI *)())(void *)GetProcAddress(GetModuleHandleA("kernel32"), #name))
+// As OPEN, for a handle that is of no further use.
 #define PROBE(call) CloseHandle(show_handle(#call, (call)))
 #define NUMBER(value) printf("%s = %ld\n", #value, (long)(value))
 #define HEX(value) printf("%s = %#lx\n", #value, (unsigned long)(value))

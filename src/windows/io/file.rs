@@ -4,12 +4,15 @@ use std::io::SeekFrom;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
 use super::console::{Console, Side};
 use super::disk::{DiskFile, Metadata};
 use super::flags::*;
 use super::pipe::PipeEnd;
 use super::request::{Done, Notice, Notifier, Progress, Request, Sink};
 use super::stream::Stream;
+use super::watch::Watch;
 use crate::memory::{Access, Ptr};
 use crate::windows::Thread;
 use crate::windows::api::{Failure, Result};
@@ -42,6 +45,7 @@ pub struct File {
     pub(super) access: u32,
     pub(super) options: u32,
     pub(super) notifier: Arc<Notifier>,
+    pub(super) watch: Mutex<Option<Watch>>,
 }
 
 impl Object for File {
@@ -68,7 +72,7 @@ impl Object for File {
 
 impl File {
     pub(super) fn new(device: Device, how: &Open) -> Self {
-        Self { device, access: how.access, options: how.options, notifier: Arc::default() }
+        Self { device, access: how.access, options: how.options, notifier: Arc::default(), watch: Mutex::default() }
     }
 
     pub fn kind(&self) -> FileKind {

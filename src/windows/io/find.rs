@@ -115,9 +115,7 @@ fn find_next_file<C: Char>(thread: &mut Thread, handle: Handle, out: Ptr<FindDat
 }
 
 fn find_close(thread: &mut Thread, handle: Handle) -> Result<Success> {
-    super::object::<Finder>(&thread.process, handle)?;
-    thread.process.handles().close(handle)?;
-    Ok(Success)
+    super::close::<Finder>(&thread.process, handle)
 }
 
 /// The directory classes of `FILE_INFORMATION_CLASS`.

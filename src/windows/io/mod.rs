@@ -25,6 +25,7 @@ mod request;
 mod stream;
 mod transfer;
 mod volume;
+mod watch;
 
 use std::sync::Arc;
 
@@ -41,7 +42,7 @@ pub use pipe::functions::create_pipe;
 pub use port::{Packet, Port};
 
 use super::Process;
-use super::api::{Family, Result};
+use super::api::{Family, Result, Success};
 use super::codes::Status;
 use super::object::{Handle, Object, downcast};
 
@@ -70,6 +71,7 @@ pub const FAMILIES: &[Family] = &[
     transfer::WIN32,
     volume::NT,
     volume::WIN32,
+    watch::WIN32,
 ];
 
 /// The file behind a handle, or behind one of the `STD_*_HANDLE` numbers, which Windows takes in its place.
@@ -82,6 +84,12 @@ pub fn file(process: &Process, handle: Handle) -> Result<Arc<File>> {
 
 pub(super) fn object<T: Object>(process: &Process, handle: Handle) -> Result<Arc<T>> {
     Ok(downcast(process.handles().get(handle)?).ok_or(Status::OBJECT_TYPE_MISMATCH)?)
+}
+
+/// For the functions that close only one kind of handle.
+fn close<T: Object>(process: &Process, handle: Handle) -> Result<Success> {
+    object::<T>(process, handle)?;
+    process.handles().close(handle).map(|()| Success)
 }
 
 fn add_handle(process: &Process, object: impl Object, inherit: bool) -> Result<Handle> {

@@ -29,7 +29,7 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
     GetTempPath2A / GetTempPath2W = get_temp_path;
     GetTempFileNameA / GetTempFileNameW = get_temp_file_name;
     GetSystemDirectoryA / GetSystemDirectoryW = get_system_directory;
-    GetSystemWow64DirectoryA / GetSystemWow64DirectoryW = get_system_directory;
+    GetSystemWow64DirectoryA / GetSystemWow64DirectoryW = get_wow64_directory;
     GetWindowsDirectoryA / GetWindowsDirectoryW = get_windows_directory;
     GetSystemWindowsDirectoryA / GetSystemWindowsDirectoryW = get_windows_directory;
     SearchPathA / SearchPathW = search_path;
@@ -179,6 +179,10 @@ fn get_system_directory<C: Char>(thread: &mut Thread, buffer: Ptr<C>, capacity: 
     give(thread, buffer, capacity, SYSTEM_FOLDER)
 }
 
+fn get_wow64_directory<C: Char>(thread: &mut Thread, buffer: Ptr<C>, capacity: u32) -> Result<u32> {
+    give(thread, buffer, capacity, path::WOW64_FOLDER)
+}
+
 fn get_windows_directory<C: Char>(thread: &mut Thread, buffer: Ptr<C>, capacity: u32) -> Result<u32> {
     give(thread, buffer, capacity, WINDOWS_FOLDER)
 }
@@ -244,9 +248,9 @@ fn set_file_apis_to_ansi(_: &mut Thread) -> Result<()> {
     Ok(())
 }
 
-/// Nothing is redirected, which is what a process outside WOW64 is told.
-fn change_redirection(_: &mut Thread, _previous: Word) -> Result<Success> {
-    Err(Error::INVALID_FUNCTION.into())
+/// Only a 32-bit process has the switch. Both system folders are empty, so it makes no difference.
+fn change_redirection(thread: &mut Thread, _previous: Word) -> Result<Success> {
+    thread.width().pick(Ok(Success), Err(Error::INVALID_FUNCTION.into()))
 }
 
 /// The Rtl functions count bytes.

@@ -11,10 +11,11 @@ use std::path::{Path, PathBuf};
 
 pub const WINDOWS_FOLDER: &str = r"C:\Windows";
 pub const SYSTEM_FOLDER: &str = r"C:\Windows\System32";
+pub(super) const WOW64_FOLDER: &str = r"C:\Windows\SysWOW64";
 pub const VIEW_ROOT: &str = r"Z:\";
 pub const SYSTEM_ROOT: &str = r"C:\";
 /// Everything on drive `C:`.
-pub(super) const SYSTEM_FOLDERS: [&str; 3] = [SYSTEM_ROOT, WINDOWS_FOLDER, SYSTEM_FOLDER];
+pub(super) const SYSTEM_FOLDERS: [&str; 4] = [SYSTEM_ROOT, WINDOWS_FOLDER, SYSTEM_FOLDER, WOW64_FOLDER];
 
 /// Turns off all normalisation of what follows.
 pub(super) const VERBATIM: &str = r"\\?\";

@@ -251,9 +251,7 @@ fn find_next_volume<C: Char>(thread: &mut Thread, handle: Handle, buffer: Ptr<C>
 }
 
 fn find_volume_close(thread: &mut Thread, handle: Handle) -> Result<Success> {
-    object::<VolumeFinder>(&thread.process, handle)?;
-    thread.process.handles().close(handle)?;
-    Ok(Success)
+    super::close::<VolumeFinder>(&thread.process, handle)
 }
 
 fn query_dos_device<C: Char>(thread: &mut Thread, name: Str<C>, buffer: Ptr<C>, capacity: u32) -> Result<u32> {
