@@ -73,11 +73,18 @@ def run(runner: list[str], module: str) -> Results:
         driver = Path(shutil.copy(GUEST_TESTS / "support" / "unittest_driver.py", folder))
         command = [*runner, str(PYTHON / "python.exe"), driver.name, f"test.test_{module}", log.name]
         while True:
-            with output.open("wb") as sink:
+            # Python does not start under Wine with a file as its output, and Wine's server may hold a pipe for ever.
+            with output.open("wb") as sink, subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=sink) as relay:
                 process = subprocess.Popen(
-                    command, cwd=folder, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, start_new_session=True
+                    command,
+                    cwd=folder,
+                    stdin=subprocess.DEVNULL,
+                    stdout=relay.stdin,
+                    stderr=relay.stdin,
+                    start_new_session=True,
                 )
                 watch(process, log)
+                relay.terminate()
             ending = f"status {process.returncode}\n{output.read_text(errors='replace')[-2000:]}"
             logged = {test: (outcome, detail or ending) for test, outcome, detail in map(json.loads, log.open())}
             if not logged:
