@@ -5,11 +5,12 @@
 
 use std::sync::Arc;
 
+use super::built_in::stem;
 use super::{loader, lock_loader};
 use crate::loader::pe::{State, pe_of_module};
 use crate::machine::{Event, InitializerKind, Module, Notification};
-use crate::windows::Process;
 use crate::windows::api::{Result, Task};
+use crate::windows::{Process, crt};
 
 /// `DllMain`'s third argument tells these apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -108,6 +109,11 @@ fn set_state(process: &Process, module: &Module, state: State) -> Option<State> 
 /// Returns what `DllMain` did.
 async fn notify(task: &mut Task, module: &Arc<Module>, reason: Notification, occasion: Occasion) -> Result<bool> {
     if module.built_in {
+        match reason {
+            Notification::ProcessAttach => crt::attach(task, stem(&module.name))?,
+            Notification::ProcessDetach => crt::detach(task, stem(&module.name))?,
+            _ => {}
+        }
         return Ok(true);
     }
     let mut next = loader(&task.process).tls_callbacks(module);

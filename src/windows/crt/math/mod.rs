@@ -1,0 +1,5 @@
+//! `<math.h>`, `<float.h>` and `<fenv.h>`. `long double` is `double` in Microsoft's ABI.
+
+pub mod environment;
+pub mod functions;
+pub mod parts;
