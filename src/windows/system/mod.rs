@@ -1,12 +1,30 @@
 //! What the system says about itself, and small services that belong to no larger family.
 
+mod information;
+mod message;
+mod miscellany;
+mod native;
+mod processors;
+mod strings;
+mod version;
+
 use super::Thread;
 use super::api::{Family, Result};
 use super::codes::Status;
 use crate::machine::Machine;
 use crate::memory::{Memory, Ptr, Value, Width};
 
-pub const FAMILIES: &[Family] = &[];
+pub const FAMILIES: &[Family] = &[
+    information::WIN32,
+    information::NATIVE,
+    message::FAMILY,
+    miscellany::FAMILY,
+    native::FAMILY,
+    processors::FAMILY,
+    strings::FAMILY,
+    version::WIN32,
+    version::NATIVE,
+];
 
 pub const COMPUTER_NAME: &str = "PREMAIN";
 

@@ -11,6 +11,7 @@ use crate::loader::pe::layout::Teb;
 use crate::memory::{Ptr, Word, page_ceil};
 use crate::windows::api::{Family, KERNEL32, NTDLL, Or, Result, Str, Success, Task, exports};
 use crate::windows::codes::{Error, Status};
+use crate::windows::exception::Context;
 use crate::windows::object::{Handle, SecurityAttributes, session};
 use crate::windows::system::{self, affinity_mask};
 use crate::windows::time::FileTime;
@@ -26,6 +27,7 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
     GetCurrentThreadStackLimits = get_stack_limits;
     GetExitCodeThread = get_exit_code;
     GetProcessIdOfThread = get_process_id;
+    GetThreadContext = get_context;
     GetThreadDescription = get_description;
     GetThreadId = get_id;
     GetThreadPriority = get_priority;
@@ -34,6 +36,7 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
     QueueUserAPC = queue_apc;
     ResumeThread = resume;
     SetThreadAffinityMask = set_affinity_mask, partial(NOT_SCHEDULED);
+    SetThreadContext = set_context;
     SetThreadDescription = set_description;
     SetThreadIdealProcessor = set_ideal_processor, partial(NOT_SCHEDULED);
     SetThreadPriority = set_priority, partial(NOT_SCHEDULED);
@@ -110,6 +113,25 @@ fn suspend(thread: &mut Thread, handle: Handle) -> Result<Or<u32, -1>> {
 
 fn resume(thread: &mut Thread, handle: Handle) -> Result<Or<u32, -1>> {
     Ok(Or(object(thread, handle)?.resume()))
+}
+
+fn get_context(thread: &mut Thread, handle: Handle, context: Ptr<Context>) -> Result<Success> {
+    match object(thread, handle)? {
+        target if target.id == thread.handle.id() => Context::store(context, thread.memory(), &thread.cpu),
+        target => target.with_registers(thread, |caller, cpu| Context::store(context, caller.memory(), cpu))?,
+    }?;
+    Ok(Success)
+}
+
+fn set_context(thread: &mut Thread, handle: Handle, context: Ptr<Context>) -> Result<Success> {
+    match object(thread, handle)? {
+        target if target.id == thread.handle.id() => {
+            let guest = &mut thread.guest;
+            Context::load(context, &guest.machine.memory, &mut guest.cpu)
+        }
+        target => target.with_registers(thread, |caller, cpu| Context::load(context, caller.memory(), cpu))?,
+    }?;
+    Ok(Success)
 }
 
 fn queue_apc(thread: &mut Thread, function: Ptr, handle: Handle, argument: Word) -> Result<Success> {

@@ -9,7 +9,7 @@ use super::{ThreadObject, fls, on_interrupt, process_object, run_apcs, tls};
 use crate::machine::{GuestThread, Stop};
 use crate::windows::api::{Failure, Result, Task};
 use crate::windows::codes::Status;
-use crate::windows::{Process, Thread, library, sync};
+use crate::windows::{Process, Thread, library, sync, time};
 
 #[derive(Default)]
 struct Threads {
@@ -56,6 +56,7 @@ pub fn main_thread(process: &Arc<Process>) -> Arc<ThreadObject> {
 /// Runs a process's first thread, then waits until its other threads have ended too.
 pub fn run_main(thread: Box<Thread>, start: impl AsyncFnOnce(&mut Task) -> Result<()> + 'static) -> Stop {
     let process = thread.process.clone();
+    time::keep_shared_clocks(&process.machine);
     live(thread, &main_thread(&process), start);
     process.state::<Threads>().end.wait().clone()
 }

@@ -2,6 +2,7 @@
 //! keeps for itself.
 
 mod control;
+mod fiber;
 mod fls;
 mod functions;
 mod life;
@@ -17,5 +18,13 @@ pub use process::{ProcessObject, STILL_ACTIVE, process_object};
 
 use super::api::Family;
 
-pub const FAMILIES: &[Family] =
-    &[fls::FAMILY, functions::WIN32, functions::NATIVE, process::WIN32, process::NATIVE, tls::WIN32, tls::NATIVE];
+pub const FAMILIES: &[Family] = &[
+    fiber::FAMILY,
+    fls::FAMILY,
+    functions::WIN32,
+    functions::NATIVE,
+    process::WIN32,
+    process::NATIVE,
+    tls::WIN32,
+    tls::NATIVE,
+];

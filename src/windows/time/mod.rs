@@ -1,12 +1,21 @@
 //! Clocks, the calendar and time zones.
 
+mod calendar;
+mod clocks;
+mod shared_data;
+mod zone;
+
 use std::time::Duration;
+
+pub use calendar::SystemTime;
+pub use shared_data::keep_shared_clocks;
+pub use zone::{local_now, zone, zone_names};
 
 use super::Thread;
 use super::api::Family;
 use crate::memory::{Value, Width};
 
-pub const FAMILIES: &[Family] = &[];
+pub const FAMILIES: &[Family] = &[calendar::FAMILY, clocks::WIN32, clocks::NATIVE, zone::FAMILY];
 
 const TICKS_PER_SECOND: u64 = 10_000_000;
 const NANOSECONDS_PER_TICK: u64 = 100;

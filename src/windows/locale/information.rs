@@ -1,0 +1,148 @@
+//! Naming, listing and describing locales.
+
+use zerocopy::IntoBytes;
+
+use super::data::{IDEFAULTLANGUAGE, ILANGUAGE, SNAME};
+use super::{Locale, LocaleKey, Name};
+use crate::memory::{Ptr, Word};
+use crate::windows::api::{Char, Family, KERNEL32, Result, Success, Task, exports};
+use crate::windows::codes::Error;
+use crate::windows::text::{Buffer, from_wide, wide, write_terminated};
+use crate::windows::{Thread, heap};
+
+pub const FAMILY: Family = exports! { stdcall in KERNEL32:
+    EnumSystemLocalesA / EnumSystemLocalesW = enumerate_ids;
+    EnumSystemLocalesEx = enumerate_names;
+    GetLocaleInfoA / GetLocaleInfoW = get_info<u32>;
+    GetLocaleInfoEx = get_info<u16, Name>;
+    GetProcessPreferredUILanguages = preferred_languages;
+    GetSystemDefaultLCID = default_id;
+    GetSystemDefaultLangID = default_id;
+    GetSystemDefaultLocaleName = default_name;
+    GetSystemDefaultUILanguage = default_id;
+    GetSystemPreferredUILanguages = preferred_languages;
+    GetThreadLocale = default_id;
+    GetThreadPreferredUILanguages = preferred_languages;
+    GetThreadUILanguage = default_id;
+    GetUserDefaultLCID = default_id;
+    GetUserDefaultLangID = default_id;
+    GetUserDefaultLocaleName = default_name;
+    GetUserDefaultUILanguage = default_id;
+    GetUserPreferredUILanguages = preferred_languages;
+    IsValidLocale = is_valid_id;
+    IsValidLocaleName = is_valid_name;
+    LCIDToLocaleName = id_to_name;
+    LocaleNameToLCID = name_to_id;
+    ResolveLocaleName = resolve_name;
+    SetThreadLocale = set_thread_locale, partial("the thread's locale stays US English");
+    SetThreadPreferredUILanguages = set_preferred_languages, partial("the language stays US English");
+    SetThreadUILanguage = set_ui_language, partial("the language stays US English");
+};
+
+fn default_id(_: &mut Thread) -> Result<u32> {
+    Ok(Locale::English.id())
+}
+
+fn default_name(thread: &mut Thread, buffer: Ptr<u16>, capacity: u32) -> Result<u32> {
+    id_to_name(thread, Locale::English.id(), buffer, capacity, 0)
+}
+
+fn id_to_name(thread: &mut Thread, id: u32, buffer: Ptr<u16>, capacity: u32, _flags: u32) -> Result<u32> {
+    get_info(thread, id, SNAME, buffer, capacity)
+}
+
+fn name_to_id(thread: &mut Thread, name: Name, _flags: u32) -> Result<u32> {
+    Ok(name.locale(thread)?.id())
+}
+
+fn resolve_name(thread: &mut Thread, name: Name, buffer: Ptr<u16>, capacity: u32) -> Result<u32> {
+    let nearest = name.find(thread)?.unwrap_or(Locale::Invariant);
+    id_to_name(thread, nearest.id(), buffer, capacity, 0)
+}
+
+fn is_valid_id(thread: &mut Thread, id: u32, _flags: u32) -> Result<bool> {
+    Ok(id.find(thread)?.is_some())
+}
+
+fn is_valid_name(thread: &mut Thread, name: Name) -> Result<bool> {
+    Ok(!name.is_null() && name.find(thread)?.is_some())
+}
+
+fn set_thread_locale(thread: &mut Thread, id: u32) -> Result<Success> {
+    id.locale(thread).map(|_| Success)
+}
+
+fn set_ui_language(thread: &mut Thread, _language: u16) -> Result<u32> {
+    default_id(thread)
+}
+
+fn set_preferred_languages(thread: &mut Thread, _flags: u32, _languages: Ptr, count: Ptr<u32>) -> Result<Success> {
+    Ok(count.write_optional(thread.memory(), 1).map(|()| Success)?)
+}
+
+fn get_info<C: Char, Key: LocaleKey>(
+    thread: &mut Thread,
+    key: Key,
+    kind: u32,
+    buffer: Ptr<C>,
+    capacity: u32,
+) -> Result<u32> {
+    const RETURN_NUMBER: u32 = 0x2000_0000;
+    let field = kind & 0xffff;
+    let value = key.locale(thread)?.get(field).ok_or(Error::INVALID_FLAGS)?;
+    if kind & RETURN_NUMBER == 0 {
+        return Buffer(buffer, capacity).write_or_fail(thread, &wide(value));
+    }
+    let radix = if matches!(field, ILANGUAGE | IDEFAULTLANGUAGE) { 16 } else { 10 };
+    let number = u32::from_str_radix(value, radix).map_err(|_| Error::INVALID_FLAGS)?;
+    let units = (size_of::<u32>() / size_of::<C>()) as u32;
+    match capacity {
+        0 => {}
+        _ if capacity < units => return Err(Error::INSUFFICIENT_BUFFER.into()),
+        _ => buffer.cast().write(thread.memory(), number)?,
+    }
+    Ok(units)
+}
+
+fn preferred_languages(
+    thread: &mut Thread,
+    flags: u32,
+    count: Ptr<u32>,
+    buffer: Ptr<u16>,
+    size: Ptr<u32>,
+) -> Result<Success> {
+    const MUI_LANGUAGE_ID: u32 = 4;
+    let name = Locale::English.get(if flags & MUI_LANGUAGE_ID != 0 { ILANGUAGE } else { SNAME }).unwrap_or_default();
+    let (memory, list) = (thread.memory(), wide(&format!("{name}\0")));
+    let capacity = size.read(memory)? as usize;
+    size.write(memory, list.len() as u32 + 1)?;
+    count.write(memory, 1)?;
+    match capacity {
+        0 => {}
+        _ if capacity <= list.len() => return Err(Error::INSUFFICIENT_BUFFER.into()),
+        _ => write_terminated(memory, buffer, &list)?,
+    }
+    Ok(Success)
+}
+
+/// Calls an enumeration's callback with some text, then `more`. Returns whether it wants to go on.
+async fn offer<C: Char>(task: &mut Task, callback: Ptr, text: &str, more: [u64; 2]) -> Result<bool> {
+    let units = from_wide::<C>(&task.process, &wide(&format!("{text}\0")));
+    let address = heap::allocate_bytes(&task.process, units.as_bytes())?;
+    let result = task.call(callback.address(), &[address, more[0], more[1]]).await?;
+    heap::free(&task.process, address).map(|()| result as u32 != 0)
+}
+
+async fn enumerate_ids<C: Char>(task: &mut Task, callback: Ptr, _flags: u32) -> Result<Success> {
+    offer::<C>(task, callback, &format!("{:08x}", Locale::English.id()), [0; 2]).await.map(|_| Success)
+}
+
+async fn enumerate_names(task: &mut Task, callback: Ptr, _flags: u32, parameter: Word, _: Ptr) -> Result<Success> {
+    const WINDOWS_AND_SPECIFIC: u64 = 0x21;
+    for name in [Locale::Invariant, Locale::English].map(|locale| locale.get(SNAME).unwrap_or_default()) {
+        if !offer::<u16>(task, callback, name, [WINDOWS_AND_SPECIFIC, parameter.0]).await? {
+            break;
+        }
+    }
+    Ok(Success)
+}
