@@ -22,7 +22,7 @@ pub use load_error::*;
 pub use module::*;
 pub use stop::{Crash, Limit, Stop};
 pub use thread::{GuestThread, ThreadHandle, Trap, Wake};
-pub use world::{Observer, World};
+pub use world::{Driver, Observer, World};
 
 use crate::cpu::{CodeSpace, Engine};
 use crate::memory::{Memory, Width};

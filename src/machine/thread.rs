@@ -10,7 +10,7 @@ use rustix::event::{PollFd, Timespec, poll};
 use rustix::io::Errno;
 
 use super::turns::Turns;
-use super::{Limit, Machine, Stop};
+use super::{Driver, Limit, Machine, Stop};
 use crate::cpu::{Cpu, Executor, Exit, Fault};
 use crate::host::{self, Interrupt};
 use crate::memory::{Memory, Width};
@@ -138,6 +138,7 @@ pub struct GuestThread {
     slice_end: u64,
     counting: bool,
     executor: Executor,
+    driver: Option<Arc<dyn Driver>>,
     _membership: Membership,
 }
 
@@ -172,6 +173,7 @@ impl GuestThread {
         }
         let thread = Self {
             executor: machine.engine.executor(handle.interrupt.clone()),
+            driver: machine.world.observer.as_ref().and_then(|observer| observer.driver(&machine)),
             counting: machine.world.settings.counts_instructions(),
             slice_end: cpu.instructions + SLICE,
             pause_at: u64::MAX,
@@ -205,7 +207,10 @@ impl GuestThread {
                 #[inline(always)]
                 || {
                     let (before, until) = (self.cpu.instructions, self.budget());
-                    let exit = self.executor.run(&mut self.cpu, until);
+                    let exit = match &self.driver {
+                        None => self.executor.run(&mut self.cpu, until),
+                        Some(driver) => driver.run(self.handle.id(), &mut self.executor, &mut self.cpu, until),
+                    };
                     self.count_since(before);
                     exit
                 },
@@ -263,7 +268,10 @@ impl GuestThread {
         }
         self.machine.check_running()?;
         let before = self.cpu.instructions;
-        let exit = self.executor.step(&mut self.cpu);
+        let exit = match &self.driver {
+            None => self.executor.step(&mut self.cpu),
+            Some(driver) => driver.step(self.handle.id(), &mut self.executor, &mut self.cpu),
+        };
         self.count_since(before);
         Ok(exit)
     }
@@ -393,6 +401,7 @@ impl GuestThread {
             world.enforce_timeout();
             self.handle.interrupt.attach();
             self.executor.forget_other_threads();
+            self.driver.take().inspect(|driver| driver.forked());
         }
         machine.frozen.store(false, SeqCst);
         others().for_each(|other| other.unpark());

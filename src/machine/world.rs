@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::turns::Turns;
 use super::{Clock, Event, GuestThread, Limit, Machine, Settings, Stop};
+use crate::cpu::{Cpu, Executor, Exit};
 use crate::fs::FileView;
 
 /// Watches a run. Each method is called on the guest thread concerned, which waits until it returns.
@@ -24,6 +25,23 @@ pub trait Observer: Send + Sync {
 
     /// The thread is about to execute the instruction at a stop point, or has reached its `pause_at`.
     fn paused(&self, _thread: &mut GuestThread) {}
+
+    /// What runs this process's instructions, if its threads are not to run them directly.
+    fn driver(&self, _machine: &Machine) -> Option<Arc<dyn Driver>> {
+        None
+    }
+}
+
+/// Stands between the threads of a deterministic process and their engine, so it sees every instruction.
+pub trait Driver: Send + Sync {
+    /// As [`Executor::run`].
+    fn run(&self, thread: u32, executor: &mut Executor, cpu: &mut Cpu, until: u64) -> Exit;
+
+    /// As [`Executor::step`].
+    fn step(&self, thread: u32, executor: &mut Executor, cpu: &mut Cpu) -> Option<Exit>;
+
+    /// This is now the child of a fork, in which no other host thread exists.
+    fn forked(&self);
 }
 
 pub struct World {

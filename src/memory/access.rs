@@ -193,9 +193,25 @@ impl Memory {
 
     /// As [`lend`](Self::lend), for a system call that writes.
     pub fn lend_mut<T>(&self, address: u64, len: u64, call: impl FnOnce(&mut [u8]) -> T) -> Result<T, PageFault> {
+        if self.observer.get().is_some() {
+            return self.lend_copy(address, len, call);
+        }
         let at = self.prepare_loan(address, len, Access::Write)?;
         // SAFETY: the range is in the window, and only the kernel looks at it.
         Ok(call(unsafe { std::slice::from_raw_parts_mut(at, len as usize) }))
+    }
+
+    /// Lends a copy, so that the observer hears of exactly what was written, and only once the call has returned.
+    fn lend_copy<T>(&self, address: u64, len: u64, call: impl FnOnce(&mut [u8]) -> T) -> Result<T, PageFault> {
+        self.check(address, len, Access::Write)?;
+        let before = self.read_vec::<u8>(address, len)?;
+        let mut after = before.clone();
+        let result = call(&mut after);
+        let differs = |index: &usize| before[*index] != after[*index];
+        if let (Some(first), Some(last)) = ((0..after.len()).find(differs), (0..after.len()).rfind(differs)) {
+            self.write_bytes(address + first as u64, &after[first..=last])?;
+        }
+        Ok(result)
     }
 
     /// Checks regions rather than pages where it can, since buffers are often far larger than what is transferred.

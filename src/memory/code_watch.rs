@@ -35,6 +35,13 @@ impl CodeWatch {
         self.watched.range(range).copied()
     }
 
+    /// The parts of `range` between its watched pages.
+    pub fn unwatched_runs(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let starts = std::iter::once(range.start).chain(self.watched(range.clone()).map(|page| page + PAGE_SIZE));
+        let ends = self.watched(range.clone()).chain([range.end]);
+        starts.zip(ends).map(|(start, end)| start..end).filter(|run| !run.is_empty())
+    }
+
     pub fn forget_history(&mut self, range: &Range<u64>) {
         self.writes.extract_if(range.clone(), |_, _| true).for_each(drop);
     }

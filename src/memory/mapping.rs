@@ -68,6 +68,7 @@ impl Memory {
         origin.base = range.start;
         let protection = if committed { protection } else { Protection::empty() };
         self.check_limit(state, &range, protection)?;
+        self.before_renewal(state, &range);
         let (host, flags) = (self.window.host_range(&range), host_protection(protection));
         let reservation = &self.window.reservation;
         match backing {
@@ -130,6 +131,7 @@ impl Memory {
     pub fn discard(&self, range: Range<u64>) -> Result<(), MapError> {
         let state = &mut *self.state.lock();
         self.mapped(state, &range)?;
+        self.before_renewal(state, &range);
         self.window.reservation.advise(self.window.host_range(&range), Advice::LinuxDontNeed)?;
         self.forget_contents(state, &range);
         self.mirror(state, range)
@@ -147,6 +149,7 @@ impl Memory {
         for region in self.mapped(state, &range)? {
             state.regions.insert(Region { origin: origin.clone(), ..region });
         }
+        state.note_alteration(&range);
         Ok(())
     }
 
@@ -156,6 +159,8 @@ impl Memory {
         let regions = self.mapped(state, &from)?;
         let target = self.valid(to..to.saturating_add(from.end - from.start))?;
         self.produce_deferred(state, &from)?;
+        self.before_renewal(state, &from);
+        self.before_renewal(state, &target);
         self.forget_contents(state, &from);
         self.forget_contents(state, &target);
         let shift = |address: u64| address.wrapping_sub(from.start).wrapping_add(to);
@@ -184,6 +189,7 @@ impl Memory {
     ) -> Result<(), MapError> {
         let before = self.mapped(state, &range)?;
         self.check_limit(state, &range, protection)?;
+        state.note_alteration(&range);
         if !protection.contains(Protection::EXECUTE) || protection.contains(Protection::GUARD) {
             self.unwatch_code(state, &range);
         }
@@ -198,18 +204,24 @@ impl Memory {
         })
     }
 
-    /// Makes the host's protections match the regions, but for deferred chunks and watched code.
+    /// Makes the host's protections match the regions, but for deferred chunks, watched code and armed pages.
     pub(super) fn mirror(&self, state: &State, range: Range<u64>) -> Result<(), MapError> {
         let protect = |range: Range<u64>, flags| match range.is_empty() {
             true => Ok(()),
             false => self.window.reservation.protect(self.window.host_range(&range), flags),
         };
         for region in state.regions.within(range) {
-            let flags = host_protection(region.protection);
+            let mut flags = host_protection(region.protection);
             let deferred = state.deferred_in(region.range()).map(|chunk| (chunk, ProtFlags::empty()));
             let mut exceptions: Vec<_> = deferred.collect();
             if flags.contains(ProtFlags::WRITE) {
                 exceptions.extend(state.code.watched(region.range()).map(|at| (at..at + PAGE_SIZE, ProtFlags::READ)));
+                if let Some(history) = &state.history {
+                    // Only dirty pages can be written, and those only if they hold no watched code.
+                    let dirty = history.dirty_runs(region.range()).into_iter();
+                    exceptions.extend(dirty.flat_map(|run| state.code.unwatched_runs(run)).map(|run| (run, flags)));
+                    flags = ProtFlags::READ;
+                }
                 exceptions.sort_by_key(|(range, _)| range.start);
             }
             let mut next = region.start;
@@ -267,6 +279,7 @@ impl Memory {
     }
 
     fn clear(&self, state: &mut State, range: &Range<u64>) -> Result<(), MapError> {
+        self.before_renewal(state, range);
         self.window.reservation.map_zeros(self.window.host_range(range), ProtFlags::empty(), false)?;
         self.forget_contents(state, range);
         Ok(())

@@ -8,6 +8,7 @@
 
 mod access;
 mod code_watch;
+mod history;
 mod mapping;
 mod page_table;
 mod paging;
@@ -28,6 +29,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 pub use code_watch::Fetched;
+pub use history::Layout;
 pub use mapping::{Backing, Place};
 pub use page_table::WalkStep;
 pub use paging::{MemoryObserver, PageSource};
@@ -56,6 +58,7 @@ struct State {
     code: code_watch::CodeWatch,
     /// Chunks, by start, whose contents have not been produced yet.
     deferred: BTreeMap<u64, paging::Deferred>,
+    history: Option<history::History>,
 }
 
 impl Memory {
@@ -73,6 +76,7 @@ impl Memory {
             tables: page_table::PageTables::new(width),
             code: code_watch::CodeWatch::default(),
             deferred: BTreeMap::new(),
+            history: None,
         };
         Ok(Self {
             width,

@@ -36,6 +36,7 @@ impl Memory {
     pub fn defer(&self, range: Range<u64>, source: Arc<dyn PageSource>) -> Result<(), MapError> {
         let state = &mut *self.state.lock();
         self.mapped(state, &range)?;
+        self.before_renewal(state, &range);
         self.unwatch_code(state, &range);
         state.cancel_deferred(&range);
         state.tables.protect(range.clone(), Protection::empty());
@@ -108,6 +109,7 @@ impl Memory {
             first_touch = state.tables.fill(address, protection, access);
         }
         if access == Access::Write {
+            self.disarm(state, page.start).map_err(|_| FaultCause::Backing)?;
             self.prepare_code_write(state, page).map_err(|_| FaultCause::Backing)?;
         }
         Ok(first_touch)
