@@ -24,7 +24,7 @@ PROGRAMS = ROOT / "benches" / "programs"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "premain-benchmarks"
 COMPILERS = {
     "elf64": ["g++"],
-    "elf32": ["g++", "-m32", "-msse2", "-mfpmath=sse"],
+    "elf32": ["g++", "-m32", "-idirafter/usr/include/x86_64-linux-gnu", "-msse2", "-mfpmath=sse"],
     "pe64": ["x86_64-w64-mingw32-g++", "-static", "-D__USE_MINGW_ANSI_STDIO=0"],
     "pe32": ["i686-w64-mingw32-g++", "-static", "-D__USE_MINGW_ANSI_STDIO=0", "-msse2", "-mfpmath=sse"],
 }
@@ -61,8 +61,9 @@ def lua_sources() -> Path:
 def built(name: str, target: str, source: Path, *more: str | Path) -> Path:
     program = CACHE / f"{name}-{target}{'.exe' if target.startswith('pe') else ''}"
     if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
-        language = "c" if source.suffix == ".c" else "c++"
-        output_of(*COMPILERS[target], "-O2", "-w", "-o", program, "-x", language, source, *more)
+        compiler, *flags = COMPILERS[target]
+        compiler = compiler.replace("g++", "gcc") if source.suffix == ".c" else compiler
+        output_of(compiler, *flags, "-O2", "-w", "-o", program, source, *more, "-lm")
     return program
 
 

@@ -22,6 +22,7 @@ mod declaration;
 mod failure;
 mod function;
 mod result;
+mod shortcuts;
 mod task;
 
 pub use argument::{Argument, Arguments, Char, Str, VaList, VarArgs};

@@ -155,7 +155,7 @@ fn parse_finite<R: Real>(source: &mut impl Source, c99: bool) -> Option<(R, bool
     }
     let hexadecimal = found && c99 && source.take(b"x").is_some();
     let (radix, digit_weight) = if hexadecimal { (16, 4) } else { (10, 1) };
-    let (mut digits, mut exponent, mut in_fraction) = (SmallVec::<[u8; 48]>::new(), 0i64, false);
+    let (mut digits, mut exponent, mut in_fraction) = (SmallVec::<[u8; 64]>::new(), 0i64, false);
     let mut has_digits = found && !hexadecimal;
     loop {
         if let Some(digit) = source.take_digit(radix) {

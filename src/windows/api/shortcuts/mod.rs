@@ -1,0 +1,71 @@
+//! Guest code for the common case of the most frequently called built-in functions.
+//!
+//! Leaving the guest costs more than these functions do. A shortcut stands at the start of the function's stub, and
+//! either returns, or runs off its end, with the arguments intact, into the host call that defines the function.
+//! It is assembled for both widths when premain is built, as data: the host never executes it.
+#![allow(unsafe_code)]
+
+use crate::memory::Width;
+
+std::arch::global_asm!(
+    include_str!("macros.s"),
+    ".macro premain_shortcuts R, A, B, C, WORD, TEB",
+    include_str!("memory.s"),
+    include_str!("thread.s"),
+    ".endm",
+    ".pushsection .rodata.premain_shortcuts, \"a\"",
+    ".globl premain_shortcut_table",
+    ".hidden premain_shortcut_table",
+    "premain_shortcut_table:",
+    ".code32",
+    ".set bits, 32",
+    "premain_shortcuts eax, ecx, edx, ebx, 4, fs",
+    ".code64",
+    ".set bits, 64",
+    "premain_shortcuts rax, rcx, rdx, r8, 8, gs",
+    ".org premain_shortcut_table + {size}",
+    ".popsection",
+    size = const TABLE_SIZE,
+);
+
+const TABLE_SIZE: usize = 4096;
+
+unsafe extern "C" {
+    /// Records of a width in bits, the lengths of a name and of code in 8 and 16 bits, the name, and the code.
+    safe static premain_shortcut_table: [u8; TABLE_SIZE];
+}
+
+/// The shortcut of the export with this name; empty for most.
+pub fn shortcut(export: &str, width: Width) -> &'static [u8] {
+    let wanted = match export {
+        "memmove" => "memcpy",
+        "memcpy"
+        | "memset"
+        | "memcmp"
+        | "memchr"
+        | "strlen"
+        | "wcslen"
+        | "strcmp"
+        | "strchr"
+        | "GetLastError"
+        | "SetLastError"
+        | "GetCurrentThreadId"
+        | "TlsGetValue"
+        | "FlsGetValue"
+        | "EnterCriticalSection"
+        | "LeaveCriticalSection"
+        | "AcquireSRWLockExclusive"
+        | "ReleaseSRWLockExclusive" => export,
+        _ => return &[],
+    };
+    let mut table = &premain_shortcut_table[..];
+    while let &[bits @ (32 | 64), name_length, low, high, ref rest @ ..] = table {
+        let (name, rest) = rest.split_at(name_length.into());
+        let code;
+        (code, table) = rest.split_at(u16::from_le_bytes([low, high]).into());
+        if u32::from(bits) == width.bits() && name == wanted.as_bytes() {
+            return code;
+        }
+    }
+    &[]
+}
