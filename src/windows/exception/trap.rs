@@ -8,6 +8,7 @@ use crate::cpu::{self, Cpu, Fault, reg};
 use crate::machine::Trap;
 use crate::memory::{Access, FaultCause, Memory, PageFault};
 use crate::windows::api::{Failure, Result, Task};
+use crate::windows::library;
 
 const FAST_FAIL_INTERRUPT: u8 = 0x29;
 const ASSERTION_INTERRUPT: u8 = 0x2c;
@@ -32,6 +33,7 @@ const MXCSR_MASKS_SHIFT: u32 = 7;
 /// Turns a fault, `int n` or `syscall` into an exception, and returns if a handler continues it.
 pub async fn on_trap(task: &mut Task, trap: Trap) -> Result<()> {
     let (record, fault) = match trap {
+        Trap::Fault(Fault::Page(fault)) if library::allow_execution(task, fault) => return Ok(()),
         Trap::Fault(fault) => {
             let mut record = fault_record(&mut task.cpu, fault);
             if let Fault::Page(PageFault { cause: FaultCause::Guard, address, .. }) = fault {

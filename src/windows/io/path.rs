@@ -245,7 +245,7 @@ pub fn nt_target(path: &str) -> Result<Target, BadPath> {
 }
 
 /// The three names of a drive.
-pub(super) struct Drive {
+pub struct Drive {
     pub letter: &'static str,
     pub device: &'static str,
     pub volume: &'static str,

@@ -6,7 +6,7 @@ use super::name::DllName;
 use super::notifications::{self, Occasion};
 use super::search_path::{self, LoadFlags};
 use super::{Handle, data_files, loader, lock_loader, module_of, unimplemented_name};
-use crate::image::pe::{Export, Symbol};
+use crate::image::pe::{Directory, Export, Symbol};
 use crate::loader::pe::layout::UnicodeString;
 use crate::loader::pe::{SearchPath, pe_of_module};
 use crate::machine::{Attempt, Event, LoadError, Missing, Module};
@@ -153,7 +153,7 @@ async fn get_proc_address(task: &mut Task, handle: Handle, name: Str<u8>) -> Res
 fn disable_thread_library_calls(thread: &mut Thread, handle: Handle) -> Result<Success> {
     let mut loader = loader(&thread.process);
     let library = loader.library_mut(handle.address()).ok_or(Error::MOD_NOT_FOUND)?;
-    library.wants_thread_calls = pe_of_module(&library.module).directory(crate::image::pe::Directory::Tls).is_some();
+    library.wants_thread_calls = pe_of_module(&library.module).directory(Directory::Tls).is_some();
     Ok(Success)
 }
 

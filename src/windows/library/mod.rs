@@ -6,6 +6,7 @@
 mod built_in;
 mod data_files;
 mod delay_load;
+mod execution;
 mod handles;
 mod image_writer;
 mod known;
@@ -24,6 +25,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use built_in::{Windows, unimplemented_name};
+pub use execution::allow_execution;
 pub use load::free_library;
 pub use lock::{LoaderLock, lock_loader};
 pub use notifications::{attach_thread, detach_process, detach_thread};

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::built_in::{CALLBACK_RETURN_RVA, Windows};
 use super::notifications::{self, Occasion};
 use super::{builtin_range, loader, lock_loader, search_path};
+use crate::image::Pe;
 use crate::image::pe::ResourceId;
 use crate::loader::ImageFile;
 use crate::loader::pe::layout::Peb;
@@ -124,7 +125,7 @@ fn adopt(loader: Loader, id: u32) -> Arc<Process> {
 }
 
 /// Whether the manifest has `<activeCodePage>UTF-8</activeCodePage>`.
-fn asks_for_utf8(program: &crate::image::Pe) -> bool {
+fn asks_for_utf8(program: &Pe) -> bool {
     const MANIFEST: ResourceId = ResourceId::Number(24);
     let manifest = String::from_utf8_lossy(program.resource(&MANIFEST, &ResourceId::Number(1), 0).unwrap_or_default());
     let mut elements = manifest.split('<').filter_map(|element| element.split_once('>'));

@@ -10,11 +10,12 @@ use super::loader;
 use crate::guest_struct;
 use crate::loader::pe::System;
 use crate::machine::Module;
-use crate::memory::{Ptr, Value, Word};
+use crate::memory::{Ptr, Word};
 use crate::windows::api::{Char, Family, KERNEL32, Or, Result, Success, exports};
 use crate::windows::codes::Error;
 use crate::windows::io::path;
 use crate::windows::object::{self, Handle, Object};
+use crate::windows::system::encode;
 use crate::windows::thread::ProcessObject;
 use crate::windows::{Thread, text, thread};
 
@@ -111,22 +112,18 @@ fn read_module<C: Char, const FIRST: bool>(thread: &mut Thread, snapshot: Handle
         ModuleEntry { process: *process, usage: [PERMANENT; 2], base, image_size, handle: base, ..<_>::default() };
     let name = fixed_text::<C>(thread, &path::to_units(&module.name), MODULE_NAME_UNITS);
     let path = fixed_text::<C>(thread, &Windows.guest_path(module), PATH_UNITS);
-    write_entry(thread, entry, &[encode(thread, &fields), name, path].concat())
+    write_entry(thread, entry, &[encode(&fields, thread.width()), name, path].concat())
 }
 
 fn read_process<C: Char, const FIRST: bool>(thread: &mut Thread, snapshot: Handle, entry: Ptr) -> Result<Success> {
     let snapshot = thread.object::<Snapshot>(snapshot)?;
     let (fields, program) = snapshot.processes.advance(FIRST)?;
-    let fields = &encode(thread, fields)[..ProcessEntry::name(Ptr::NULL, thread.width()).address() as usize];
+    let fields = &encode(fields, thread.width())[..ProcessEntry::name(Ptr::NULL, thread.width()).address() as usize];
     write_entry(thread, entry, &[fields, &fixed_text::<C>(thread, &path::to_units(&program.name), PATH_UNITS)].concat())
 }
 
 fn read_thread<const FIRST: bool>(thread: &mut Thread, snapshot: Handle, entry: Ptr) -> Result<Success> {
-    write_entry(thread, entry, &encode(thread, thread.object::<Snapshot>(snapshot)?.threads.advance(FIRST)?))
-}
-
-fn encode(thread: &Thread, fields: &impl Value) -> Vec<u8> {
-    crate::windows::system::encode(fields, thread.width())
+    write_entry(thread, entry, &encode(thread.object::<Snapshot>(snapshot)?.threads.advance(FIRST)?, thread.width()))
 }
 
 /// An array of `units` characters that holds as much of the text as fits before a zero.
