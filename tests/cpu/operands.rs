@@ -73,6 +73,11 @@ pub fn aim(rng: &mut Rng, width: Width, encoded: Encoded) -> Encoded {
     if (instruction.ip()..instruction.next_ip()).contains(&instruction.near_branch_target()) {
         return encoded.patched(width, offsets.immediate_offset(), offsets.immediate_size(), 0);
     }
+    // premain does not switch a guest to the other width, so that selector is never left in place.
+    let is_far = matches!(instruction.op0_kind(), OpKind::FarBranch16 | OpKind::FarBranch32);
+    if is_far && instruction.far_branch_selector() | 3 == Cpu::new(Width::Bits64).selectors[segment::CS] {
+        return encoded.patched(width, offsets.immediate_offset2(), 2, DATA_SELECTOR.into());
+    }
     if instruction.op0_kind() == OpKind::FarBranch32 && rng.bool() {
         let selector = Cpu::new(width).selectors[segment::CS];
         return encoded.patched(width, offsets.immediate_offset(), 6, u64::from(selector) << 32 | CODE);
