@@ -24,6 +24,8 @@ impl Trace<'_> {
 
     /// Ends the trace before the current instruction.
     pub(super) fn go_to(&mut self, target: u64) {
+        // After a call that ends the trace, the entry has no instruction of its own and would lead to itself.
+        self.translation.entries.pop_if(|entry| (entry.guest, entry.arrival) == (target, Arrival::Jump));
         self.settle_stack();
         self.settle_count(0);
         self.link(&[JMP], target, Arrival::Jump);
