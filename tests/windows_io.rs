@@ -131,7 +131,7 @@ fn a_terminal_is_a_console_and_is_left_as_it_was() {
         let mut shown = Vec::new();
         master.read_to_end(&mut shown).expect_err("a terminal that no one holds reads as an error");
         let shown = String::from_utf8(shown).unwrap();
-        let succeeded = "succeeded: mode wide oem split info largest colour cursor fill place cells move \
+        let succeeded = "succeeded: mode wide oem split info largest colour cursor fill place cells size clear move \
                          line bytes raw inject count peek read device processes\r";
         for expected in ["中😀café 文\r", "\x1b[0;31m\x1b[0m", "\x1b[1A\x1b[3G==", "\x1b[0mo\x1b[0;32mk", succeeded]
         {

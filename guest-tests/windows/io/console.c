@@ -35,6 +35,9 @@ static void output(HANDLE screen) {
                       WriteConsoleOutputCharacterW(screen, L"w", 1, (COORD){1, 2}, &count));
     note("cells", WriteConsoleOutputA(screen, cells, (COORD){2, 1}, (COORD){0, 0}, &(SMALL_RECT){0, 1, 1, 1}) &
                       WriteConsoleOutputW(screen, cells, (COORD){2, 1}, (COORD){1, 0}, &(SMALL_RECT){5, 1, 9, 1}));
+    note("size", SetConsoleScreenBufferSize(screen, (COORD){100, 30}));
+    note("clear", ScrollConsoleScreenBufferW(screen, &(SMALL_RECT){0, 0, 100, 30}, NULL, (COORD){0, -30}, cells) &
+                      ScrollConsoleScreenBufferA(screen, &(SMALL_RECT){0, 0, 100, 30}, NULL, (COORD){0, -30}, cells));
     note("move", SetConsoleCursorPosition(screen, (COORD){0, 3}));
 }
 

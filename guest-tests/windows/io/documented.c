@@ -89,6 +89,33 @@ static void copying(void) {
     CHECK(CopyFile2(L"none", L"c", NULL) == HRESULT_FROM_WIN32(ERROR_FILE_NOT_FOUND));
 }
 
+#define NATIVE(name) ((LONG(NTAPI *)())(void *)GetProcAddress(GetModuleHandleA("ntdll"), #name))
+
+// As Go's scheduler sleeps.
+static void wait_packets(void) {
+    HANDLE packet, port = CreateIoCompletionPort(INVALID_HANDLE_VALUE, NULL, 0, 0), timer = CreateWaitableTimerA(NULL, FALSE, NULL);
+    OVERLAPPED_ENTRY entry;
+    ULONG count;
+    CHECK(!NATIVE(NtCreateWaitCompletionPacket)(&packet, GENERIC_ALL, NULL));
+    SetWaitableTimer(timer, &(LARGE_INTEGER){.QuadPart = -10000}, 0, NULL, NULL, FALSE);
+    CHECK(!NATIVE(NtAssociateWaitCompletionPacket)(packet, port, timer, (void *)7, NULL, 0, NULL, NULL));
+    CHECK(GetQueuedCompletionStatusEx(port, &entry, 1, &count, INFINITE, FALSE) && entry.lpCompletionKey == 7);
+    NATIVE(NtAssociateWaitCompletionPacket)(packet, port, timer, NULL, NULL, 0, NULL, NULL);
+    CHECK(!NATIVE(NtCancelWaitCompletionPacket)(packet, TRUE));
+    SetWaitableTimer(timer, &(LARGE_INTEGER){.QuadPart = -1}, 0, NULL, NULL, FALSE);
+    FAILS(GetQueuedCompletionStatusEx(port, &entry, 1, &count, 5, FALSE), WAIT_TIMEOUT);
+}
+
+// As Zig finds the drive letter of a device: IOCTL_MOUNTMGR_QUERY_POINTS.
+static void mount_points(void) {
+    struct { DWORD spans[6]; WCHAR name[40]; } query = {{[4] = 24}};
+    DWORD answer[100], size;
+    query.spans[5] = 2 * (QueryDosDeviceW(L"Z:", query.name, 40) - 2);
+    HANDLE manager = open_as("\\\\.\\MountPointManager", 0, SHARE_ALL, OPEN_EXISTING, 0);
+    CHECK(DeviceIoControl(manager, 0x6d0008, &query, sizeof query, answer, sizeof answer, &size, NULL));
+    CHECK(answer[1] == 1 && !wcsncmp((WCHAR *)((char *)answer + answer[2]), L"\\DosDevices\\Z:", (WORD)answer[3] / 2));
+}
+
 static BOOL WINAPI on_break(DWORD event) { ExitProcess(40 + event); }
 
 static DWORD break_into(const char *role) {
@@ -115,6 +142,8 @@ int main(int count, char **arguments) {
     names_and_attributes();
     links();
     copying();
+    wait_packets();
+    mount_points();
     CHECK(break_into("handle") == 40 + CTRL_BREAK_EVENT);
     CHECK(break_into("default") == STATUS_CONTROL_C_EXIT);
     puts("done");

@@ -22,6 +22,10 @@ IMPORT(NtCreateNamedPipeFile, HANDLE *, ULONG, OBJECT_ATTRIBUTES *, BLOCK, ULONG
 IMPORT(NtCreateSection, HANDLE *, ULONG, OBJECT_ATTRIBUTES *, LONGLONG *, ULONG, ULONG, HANDLE);
 IMPORT(NtMapViewOfSection, HANDLE, HANDLE, void *, ULONG_PTR, SIZE_T, LONGLONG *, SIZE_T *, ULONG, ULONG, ULONG);
 IMPORT(NtUnmapViewOfSection, HANDLE, void *);
+IMPORT(NtCreateIoCompletion, HANDLE *, ULONG, OBJECT_ATTRIBUTES *, ULONG);
+IMPORT(NtSetIoCompletion, HANDLE, ULONG_PTR, ULONG_PTR, NTSTATUS, ULONG_PTR);
+IMPORT(NtRemoveIoCompletion, HANDLE, ULONG_PTR *, ULONG_PTR *, BLOCK, LONGLONG *);
+IMPORT(NtRemoveIoCompletionEx, HANDLE, void *, ULONG, ULONG *, LONGLONG *, BOOLEAN);
 IMPORT(RtlGetCurrentDirectory_U, ULONG, WCHAR *);
 IMPORT(RtlSetCurrentDirectory_U, UNICODE_STRING *);
 IMPORT(RtlGetFullPathName_U, const WCHAR *, ULONG, WCHAR *, WCHAR **);
@@ -137,6 +141,18 @@ static void pipes(void) {
     puts("");
 }
 
+static void ports(void) {
+    HANDLE port;
+    ULONG_PTR key, context;
+    ULONG count;
+    HEX(NtCreateIoCompletion(&port, GENERIC_ALL, NULL, 0));
+    for (int i = 0; i < 3; i++) NtSetIoCompletion(port, 10 + i, 0, 0, 20 + i);
+    STATUS(NtRemoveIoCompletion(port, &key, &context, &block, NULL));
+    HEX(NtRemoveIoCompletionEx(port, room, 5, &count, NULL, FALSE));
+    printf("%d %lu\n", (int)key, count);
+    HEX(NtRemoveIoCompletion(port, &key, &context, &block, &(LONGLONG){-1}));
+}
+
 static void paths(void) {
     static const WCHAR *names[] = {L"\\\\s\\x", L"C:\\x", L"C:x", L"\\x", L"dir\\nul", L"\\\\.\\x"};
     UNICODE_STRING path;
@@ -154,5 +170,6 @@ static void paths(void) {
 int main(void) {
     files();
     pipes();
+    ports();
     paths();
 }

@@ -85,6 +85,11 @@ static void special_folders(void) {
     void *previous;
     TRY(Wow64DisableWow64FsRedirection(&previous) == (sizeof previous == 4));
     TRY(Wow64RevertWow64FsRedirection(previous) == (sizeof previous == 4));
+    TRY(SetSearchPathMode(0));
+    SetFileApisToOEM();
+    NUMBER(AreFileApisANSI());
+    TEXT_(narrow(make("\x82", "") && GetLongPathNameW(L"\u00e9", wide, 1000)));
+    HEX((GetLongPathNameA("\x82", text, sizeof text), *(BYTE *)text));
     SetFileApisToANSI();
     NUMBER(AreFileApisANSI());
 }

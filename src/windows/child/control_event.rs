@@ -13,7 +13,7 @@ use crate::windows::object::session;
 use crate::windows::{Process, Thread, thread};
 
 pub const FAMILY: Family = exports! { stdcall in KERNEL32:
-    SetConsoleCtrlHandler = set_handler, partial("Ctrl+C at the host's terminal ends the run without calling handlers");
+    SetConsoleCtrlHandler = set_control_handler, partial("Ctrl+C at the host's terminal ends the run without calling handlers");
     GenerateConsoleCtrlEvent = generate_event;
 };
 
@@ -52,7 +52,8 @@ pub fn adopt(parent: &Arc<Process>, child: &Arc<Process>, new_group: bool) {
     child.state::<Receiver>().ignores_ctrl_c.store(ignores, Relaxed);
 }
 
-fn set_handler(thread: &mut Thread, handler: Ptr, add: bool) -> Result<Success> {
+/// `SetConsoleCtrlHandler`.
+pub fn set_control_handler(thread: &mut Thread, handler: Ptr, add: bool) -> Result<Success> {
     let receiver = thread.process.state::<Receiver>();
     let mut handlers = receiver.handlers.lock();
     match handlers.iter().rposition(|&it| it == handler) {

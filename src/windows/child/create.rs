@@ -93,8 +93,8 @@ impl Spawn {
     }
 }
 
-pub fn spawn(thread: &Thread, mut spawn: Spawn) -> Result<Spawned> {
-    let parent = &thread.process;
+pub fn spawn(thread: &mut Thread, mut spawn: Spawn) -> Result<Spawned> {
+    let parent = &thread.process.clone();
     if spawn.flags & (DEBUG_PROCESS | DEBUG_ONLY_THIS_PROCESS) != 0 {
         return Err(Failure::unsupported("debugging a child process"));
     }
@@ -124,7 +124,7 @@ pub fn spawn(thread: &Thread, mut spawn: Spawn) -> Result<Spawned> {
         jobs.iter().for_each(|job| job.add(&object));
         Ok(())
     };
-    let (child, main) = library::start_child(parent, &start, prepare).map_err(|stop| refusal(&start, stop))?;
+    let (child, main) = library::start_child(parent, &start, prepare).map_err(|stop| refusal(thread, stop))?;
     Ok(Spawned {
         process_id: child.id,
         thread_id: main.id,
@@ -133,12 +133,18 @@ pub fn spawn(thread: &Thread, mut spawn: Spawn) -> Result<Spawned> {
     })
 }
 
-/// What the parent is told when its child cannot start.
-fn refusal(start: &Start, stop: Stop) -> Failure {
+/// What the parent is told when its child cannot start. Where Windows would show a box, it goes to standard error.
+fn refusal(thread: &mut Thread, stop: Stop) -> Failure {
     const NOT_FOUND: u8 = 127;
-    log::warn!("{} did not start: {stop}", start.program.display());
+    const STANDARD_ERROR: usize = 2;
     match stop {
-        Stop::Load(_) if stop.exit_status() == NOT_FOUND => Error::MOD_NOT_FOUND.into(),
+        Stop::Load(_) if stop.exit_status() == NOT_FOUND => {
+            let errors =
+                io::standard_handle(&thread.process, STANDARD_ERROR).and_then(|it| io::file(&thread.process, it));
+            // The parent learns of the failure whether or not there is anywhere to write to.
+            let _ = errors.and_then(|errors| errors.write(thread, format!("premain: {stop}\n").as_bytes()));
+            Error::MOD_NOT_FOUND.into()
+        }
         Stop::Load(_) => Error::BAD_EXE_FORMAT.into(),
         Stop::Host(_) => Status::NO_MEMORY.into(),
         stop => stop.into(),
@@ -195,6 +201,7 @@ fn create_process<C: Char>(
         return Err(Error::INVALID_PARAMETER.into());
     }
     let spawned = spawn(thread, request)?;
+    let (memory, process) = (thread.memory(), &thread.process);
     for (handle, security) in [(spawned.process, process_security), (spawned.thread, thread_security)] {
         process.handles().set_flags(handle, HANDLE_FLAG_INHERIT, security.inherits(memory)?.into())?;
     }

@@ -9,6 +9,7 @@ mod create;
 mod job;
 mod program;
 
+pub use control_event::set_control_handler;
 pub use create::{Spawn, Spawned, spawn};
 
 use super::api::{Family, Result};

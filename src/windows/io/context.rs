@@ -3,10 +3,13 @@
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 use rustix::fs::OFlags;
+use zerocopy::IntoBytes;
 
 use super::add_handle;
 use super::console::{Console, Side};
@@ -43,6 +46,8 @@ pub(super) struct Context {
     pub shared: Arc<Shared>,
     /// Only a root ends with a separator.
     current_directory: RwLock<String>,
+    /// The A functions take and give names in the OEM code page.
+    pub oem_names: AtomicBool,
 }
 
 /// What a process gets from whoever starts it.
@@ -79,7 +84,7 @@ impl Context {
     }
 
     fn sharing(shared: Arc<Shared>) -> Self {
-        Self { shared, current_directory: RwLock::new(path::VIEW_ROOT.into()) }
+        Self { shared, current_directory: RwLock::new(path::VIEW_ROOT.into()), oem_names: false.into() }
     }
 }
 
@@ -201,9 +206,24 @@ fn enter(process: &Process, name: String, folder: Option<File>) -> Result<()> {
     Ok(())
 }
 
+fn uses_oem<C: Char>(process: &Process) -> bool {
+    !C::WIDE && context(process).oem_names.load(Relaxed)
+}
+
+/// The units that a [`text::Buffer`], which always uses the ANSI code page, turns into the right spelling of a name.
+pub(super) fn name_units<C: Char>(process: &Process, name: &str) -> Vec<u16> {
+    let units = path::to_units(name);
+    if uses_oem::<C>(process) { text::to_wide(process, &text::oem_code_page(process).encode(&units)) } else { units }
+}
+
 /// A file name argument. A null pointer is an empty name.
 pub fn read_name<C: Char>(thread: &Thread, name: Str<C>) -> Result<String> {
-    let units = name.optional(thread)?.unwrap_or_default();
+    let units = match name.is_null() {
+        false if uses_oem::<C>(&thread.process) => {
+            text::oem_code_page(&thread.process).decode(name.units(thread.memory())?.as_bytes())
+        }
+        _ => name.optional(thread)?.unwrap_or_default(),
+    };
     if units.len() > LONGEST_PATH { Err(Status::NAME_TOO_LONG.into()) } else { Ok(path::from_units(&units)) }
 }
 

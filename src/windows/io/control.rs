@@ -1,19 +1,19 @@
 //! Byte-range locks, and the control codes of files and pipes.
 
 use super::disk::Lock;
-use super::file::File;
+use super::file::{Device, File};
 use super::flags::*;
 use super::layout::{Answer, Input};
 use super::request::{Done, IoStatusBlock, Notice, Overlapped, Sink};
 use super::transfer::win32_request;
-use super::{file, pipe, reparse};
+use super::{file, mount_manager, pipe, reparse};
 use crate::memory::{Ptr, Word};
 use crate::windows::Thread;
 use crate::windows::api::{Failure, Family, KERNEL32, NTDLL, Result, Success, exports};
 use crate::windows::codes::Status;
 use crate::windows::object::Handle;
 
-const CODES: &str = "only the codes for pipes, reparse points and sparse files";
+const CODES: &str = "only the codes for pipes, reparse points, sparse files and drive letters";
 
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
     LockFile = lock_file;
@@ -47,6 +47,16 @@ fn lock(thread: &mut Thread, file: &File, notice: &Notice, lock: Lock, wait: boo
     file.run(thread, notice, |request| Ok(disk.lock(request, lock, wait)))
 }
 
+/// Locks exclusively, or fails at once.
+pub fn lock_range(thread: &mut Thread, handle: Handle, start: u64, length: u64) -> Result<()> {
+    let range = Lock { start, length, exclusive: true };
+    lock(thread, &*file(&thread.process, handle)?, &Notice::default(), range, false)?.into_win32().map(drop)
+}
+
+pub fn unlock_range(thread: &Thread, handle: Handle, start: u64, length: u64) -> Result<()> {
+    Ok(file(&thread.process, handle)?.disk()?.unlock(start, length)?)
+}
+
 fn lock_file(
     thread: &mut Thread,
     handle: Handle,
@@ -55,8 +65,7 @@ fn lock_file(
     length_low: u32,
     length_high: u32,
 ) -> Result<Success> {
-    let range = Lock { start: join(low, high), length: join(length_low, length_high), exclusive: true };
-    lock(thread, &*file(&thread.process, handle)?, &Notice::default(), range, false)?.into_win32()
+    lock_range(thread, handle, join(low, high), join(length_low, length_high)).map(|()| Success)
 }
 
 fn lock_file_ex(
@@ -86,8 +95,7 @@ fn unlock_file(
     length_low: u32,
     length_high: u32,
 ) -> Result<Success> {
-    file(&thread.process, handle)?.disk()?.unlock(join(low, high), join(length_low, length_high))?;
-    Ok(Success)
+    unlock_range(thread, handle, join(low, high), join(length_low, length_high)).map(|()| Success)
 }
 
 fn unlock_file_ex(
@@ -131,7 +139,7 @@ fn nt_unlock_file(
     _key: u32,
 ) -> Result<Status> {
     let memory = thread.memory();
-    file(&thread.process, handle)?.disk()?.unlock(start.read(memory)?, length.read(memory)?)?;
+    unlock_range(thread, handle, start.read(memory)?, length.read(memory)?)?;
     Done::ok(0).report(memory, status_block)
 }
 
@@ -153,6 +161,9 @@ impl Control {
                 let (bytes, sink) =
                     (memory.read_vec(self.input.0.address(), self.input.1.into())?, Sink::Guest(output.address()));
                 return file.run(thread, notice, |request| end.transact(request, bytes, sink, capacity as usize));
+            }
+            code if matches!(file.device, Device::MountManager) => {
+                mount_manager::answer(code, Input(memory, self.input.0, self.input.1))?
             }
             FSCTL_PIPE_DISCONNECT => file.pipe()?.disconnect().map(|()| Answer::default())?,
             FSCTL_PIPE_PEEK => pipe::functions::peek_buffer(file, capacity)?,

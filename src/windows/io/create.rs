@@ -42,6 +42,7 @@ pub(super) fn open(process: &Process, target: &Target, how: &Open) -> Result<(Fi
         Target::SystemFolder(name) => Device::Disk(shared.volume.open_system_folder(name, how)?),
         Target::InSystemFolder if how.disposition.creates() => return Err(Status::ACCESS_DENIED),
         Target::InSystemFolder => return Err(Status::OBJECT_NAME_NOT_FOUND),
+        Target::MountManager => Device::MountManager,
         Target::Null => Device::Null,
         Target::Console if how.access & ANY_WRITE != 0 => console(Side::Output)?,
         Target::Console | Target::ConsoleInput => console(Side::Input)?,

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::console::{Console, Side};
 use super::disk::{DiskFile, Metadata};
 use super::flags::*;
+use super::path;
 use super::pipe::PipeEnd;
 use super::request::{Done, Notice, Notifier, Progress, Request, Sink};
 use super::stream::Stream;
@@ -30,6 +31,7 @@ pub enum Device {
     Pipe(PipeEnd),
     /// `\Device\NamedPipe\`
     PipeFolder,
+    MountManager,
 }
 
 /// As `GetFileType` numbers them.
@@ -81,6 +83,17 @@ impl File {
             Device::Pipe(_) | Device::PipeFolder | Device::Stream(Stream { is_pipe: true, .. }) => FileKind::Pipe,
             _ => FileKind::Char,
         }
+    }
+
+    /// Its name in the object manager's namespace.
+    pub fn nt_name(&self) -> Option<String> {
+        let path = match &self.device {
+            Device::Disk(file) => file.windows_path().ok()?,
+            Device::Pipe(end) => path::join("PIPE", &end.pipe.name),
+            Device::Null => "NUL".into(),
+            _ => return None,
+        };
+        path::devices().find_map(|(name, device)| Some([device, path.strip_prefix(name)?].concat()))
     }
 
     pub fn is_console(&self) -> bool {
@@ -252,6 +265,9 @@ impl File {
         notice: &Notice,
         start: impl FnOnce(&Request) -> Result<Progress, Status>,
     ) -> Result<Done> {
+        if !self.is_synchronous() {
+            self.notifier.check_room()?;
+        }
         let request = Request::new(thread, &self.notifier, notice);
         match start(&request)? {
             Progress::Done(done) => Ok(request.finish_at_once(done)),

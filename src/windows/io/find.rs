@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 use zerocopy::IntoBytes;
 
-use super::context::{full_path, read_name, target};
+use super::context::{full_path, name_units, read_name, target};
 use super::create::open;
 use super::disk::{Metadata, Search};
 use super::file::File;
@@ -74,7 +74,7 @@ guest_struct! {
 fn write_found<C: Char>(thread: &Thread, out: Ptr<FindData>, (name, metadata): (String, Metadata)) -> Result<()> {
     out.write(thread.memory(), FindData { data: metadata.into(), reparse_tag: metadata.reparse_tag(), reserved: 0 })?;
     let long_name = out.byte_add(FindData::size(thread.width())).cast::<C>();
-    Buffer(long_name, MAX_PATH as u32).write_truncated(thread, &path::to_units(&name))?;
+    Buffer(long_name, MAX_PATH as u32).write_truncated(thread, &name_units::<C>(&thread.process, &name))?;
     // There are no 8.3 names.
     Ok(long_name.at(MAX_PATH as u64, thread.width()).write(thread.memory(), C::from(0))?)
 }

@@ -16,7 +16,9 @@ mod information;
 mod layout;
 mod manage;
 mod mapping;
+mod mount_manager;
 mod names;
+mod native_port;
 pub mod path;
 mod pipe;
 mod port;
@@ -29,15 +31,17 @@ mod watch;
 
 use std::sync::Arc;
 
+pub use console::functions::{key_waiting, read_key};
 pub use context::{
     Inheritance, check_directory, current_directory, full_path, guest_path, read_name, set_current_directory,
     set_standard_handle, set_up, standard_handle,
 };
-pub use create::create_file;
+pub use control::{lock_range, unlock_range};
+pub use create::{ObjectAttributes, create_file};
 pub use disk::{Metadata, Search};
 pub use file::{File, FileKind};
 pub use manage::{create_directory, delete_file, metadata, move_file, remove_directory, set_attributes};
-pub use names::{search, searches_current_directory, standard_search_path};
+pub use names::{search, searches_current_directory, standard_search_path, temporary_folder};
 pub use pipe::functions::create_pipe;
 pub use port::{Packet, Port};
 
@@ -64,6 +68,7 @@ pub const FAMILIES: &[Family] = &[
     mapping::WIN32,
     names::NT,
     names::WIN32,
+    native_port::NT,
     pipe::functions::NT,
     pipe::functions::WIN32,
     port::WIN32,

@@ -1,16 +1,19 @@
 //! Functions that turn one path into another, or name a well-known folder.
 
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
 use zerocopy::IntoBytes;
 
-use super::context::{current_directory, full_path, guest_path, read_name, set_current_directory, shared, target};
+use super::context::{
+    context, current_directory, full_path, guest_path, name_units, read_name, set_current_directory, shared, target,
+};
 use super::create::open;
 use super::flags::*;
 use super::path::{self, SYSTEM_FOLDER, WINDOWS_FOLDER};
 use super::{file, metadata};
 use crate::fs::TEMPORARY_FOLDER;
-use crate::loader::pe::layout::UnicodeString;
+use crate::loader::pe::layout::{ProcessParameters, UnicodeString};
 use crate::memory::{Ptr, Word};
 use crate::windows::api::{Char, Failure, Family, KERNEL32, NTDLL, Result, Str, Success, exports};
 use crate::windows::codes::{Error, Status};
@@ -35,7 +38,9 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
     SearchPathA / SearchPathW = search_path;
     NeedCurrentDirectoryForExePathA / NeedCurrentDirectoryForExePathW = need_current_directory;
     AreFileApisANSI = are_file_apis_ansi;
-    SetFileApisToANSI = set_file_apis_to_ansi;
+    SetFileApisToANSI = set_file_apis<false>;
+    SetFileApisToOEM = set_file_apis<true>;
+    SetSearchPathMode = set_search_path_mode;
     Wow64DisableWow64FsRedirection = change_redirection;
     Wow64RevertWow64FsRedirection = change_redirection;
 };
@@ -52,7 +57,7 @@ pub const NT: Family = exports! { stdcall in NTDLL:
 
 /// Returns the length, or the capacity needed.
 pub(super) fn give<C: Char>(thread: &Thread, buffer: Ptr<C>, capacity: u32, name: &str) -> Result<u32> {
-    Ok(Buffer(buffer, capacity).write_or_size(thread, &path::to_units(name))?)
+    Ok(Buffer(buffer, capacity).write_or_size(thread, &name_units::<C>(&thread.process, name))?)
 }
 
 /// As `give`, and points `last_part` at the name after the folder, if there is one.
@@ -139,12 +144,19 @@ fn get_final_path_name<C: Char>(
     give(thread, buffer, capacity, &(volume + &full[drive.letter.len()..]))
 }
 
-fn get_temp_path<C: Char>(thread: &mut Thread, capacity: u32, buffer: Ptr<C>) -> Result<u32> {
+/// With a separator at its end.
+pub fn temporary_folder(thread: &Thread) -> Result<String> {
     let set = ["TMP", "TEMP", "USERPROFILE"]
         .into_iter()
         .find_map(|name| variable(&thread.process, name).filter(|it| !it.is_empty()));
-    let folder = full_path(&thread.process, &set.unwrap_or_else(|| path::to_windows(TEMPORARY_FOLDER.as_ref())))?;
-    give(thread, buffer, capacity, &path::join(&folder, ""))
+    Ok(path::join(
+        &full_path(&thread.process, &set.unwrap_or_else(|| path::to_windows(TEMPORARY_FOLDER.as_ref())))?,
+        "",
+    ))
+}
+
+fn get_temp_path<C: Char>(thread: &mut Thread, capacity: u32, buffer: Ptr<C>) -> Result<u32> {
+    give(thread, buffer, capacity, &temporary_folder(thread)?)
 }
 
 fn get_temp_file_name<C: Char>(
@@ -169,7 +181,7 @@ fn get_temp_file_name<C: Char>(
         let mut attempts = (start..=u16::MAX).chain(0..start).filter(|&number| number != 0).map(create);
         number = attempts.find(|it| *it != Err(Status::OBJECT_NAME_COLLISION)).ok_or(Error::FILE_EXISTS)??;
     }
-    match Buffer(buffer, MAX_PATH as u32).try_write(thread, &path::to_units(&name(number)))? {
+    match Buffer(buffer, MAX_PATH as u32).try_write(thread, &name_units::<C>(process, &name(number)))? {
         (_, true) => Ok(number.into()),
         _ => Err(Error::BUFFER_OVERFLOW.into()),
     }
@@ -195,10 +207,7 @@ pub fn searches_current_directory(process: &Process) -> bool {
 /// The program's folder, perhaps the current one, and `PATH`. The system's folders are empty.
 pub fn standard_search_path(thread: &Thread, with_current: bool) -> Result<String> {
     let memory = thread.memory();
-    let program = crate::loader::pe::layout::ProcessParameters::image_path(
-        super::context::parameters(&thread.process)?,
-        memory.width(),
-    );
+    let program = ProcessParameters::image_path(super::context::parameters(&thread.process)?, memory.width());
     let program = path::from_units(&program.read(memory)?.text(memory)?);
     let (current, listed) =
         (if with_current { "." } else { "" }, variable(&thread.process, "PATH").unwrap_or_default());
@@ -239,13 +248,24 @@ fn need_current_directory<C: Char>(thread: &mut Thread, name: Str<C>) -> Result<
     Ok(read_name(thread, name)?.contains('\\') || searches_current_directory(&thread.process))
 }
 
-/// They always are: `SetFileApisToOEM` is not implemented.
-fn are_file_apis_ansi(_: &mut Thread) -> Result<bool> {
-    Ok(true)
+fn are_file_apis_ansi(thread: &mut Thread) -> Result<bool> {
+    Ok(!context(&thread.process).oem_names.load(Relaxed))
 }
 
-fn set_file_apis_to_ansi(_: &mut Thread) -> Result<()> {
+fn set_file_apis<const OEM: bool>(thread: &mut Thread) -> Result<()> {
+    context(&thread.process).oem_names.store(OEM, Relaxed);
     Ok(())
+}
+
+/// The modes differ in whether the current directory comes before the system's folders, which are empty.
+fn set_search_path_mode(_: &mut Thread, flags: u32) -> Result<Success> {
+    const ENABLE: u32 = 0x1;
+    const ENABLE_PERMANENTLY: u32 = 0x8001;
+    const DISABLE: u32 = 0x1_0000;
+    if !matches!(flags, ENABLE | ENABLE_PERMANENTLY | DISABLE) {
+        return Err(Error::INVALID_PARAMETER.into());
+    }
+    Ok(Success)
 }
 
 /// Only a 32-bit process has the switch. Both system folders are empty, so it makes no difference.

@@ -199,6 +199,7 @@ pub enum Target {
     /// A name in one of those, where nothing exists or can be made.
     InSystemFolder,
     Null,
+    MountManager,
     /// `CON`, which is either of the next two.
     Console,
     ConsoleInput,
@@ -288,6 +289,7 @@ fn exact_target(path: &str) -> Result<Target, BadPath> {
             find(path).map(Target::SystemFolder).or_else(inside).ok_or(BadPath::NoSuchFolder)
         }
         "NUL" => Ok(Target::Null),
+        "MOUNTPOINTMANAGER" => Ok(Target::MountManager),
         "CON" => Ok(Target::Console),
         "CONIN$" => Ok(Target::ConsoleInput),
         "CONOUT$" => Ok(Target::ConsoleOutput),

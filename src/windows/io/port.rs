@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use std::time::Duration;
+
 use parking_lot::Mutex;
 
 use super::file::File;
@@ -35,15 +37,29 @@ pub struct Packet {
     pub count: u64,
 }
 
+/// A packet to be delivered when an object is signalled.
+pub(super) struct Standing {
+    pub object: Arc<dyn Object>,
+    pub packet: Packet,
+}
+
 pub struct Port {
     packets: Mutex<VecDeque<Packet>>,
-    /// Set while there are packets, and once the port is closed.
+    standing: Mutex<Vec<Arc<Standing>>>,
+    /// Set while there are packets, when there is a new object to wait for, and once the port is closed.
     signal: Signal,
     closed: std::sync::atomic::AtomicBool,
 }
 
 /// What handles refer to. Files and waiting threads hold the [`Port`], so they do not keep it open.
-struct OpenPort(Arc<Port>);
+pub(super) struct OpenPort(Arc<Port>);
+
+impl Default for OpenPort {
+    fn default() -> Self {
+        let signal = Signal::event(true, false);
+        Self(Arc::new(Port { packets: Mutex::default(), standing: Mutex::default(), signal, closed: false.into() }))
+    }
+}
 
 impl Object for Port {
     fn type_name(&self) -> &'static str {
@@ -78,46 +94,66 @@ impl Port {
         Ok(object::<OpenPort>(process, handle)?.0.clone())
     }
 
-    pub fn post(&self, packet: Packet) {
+    /// Returns false if the port is full.
+    pub fn post(&self, packet: Packet) -> bool {
         let mut packets = self.packets.lock();
-        packets.push_back(packet);
+        let has_room = packets.len() < MOST_POSTED;
+        packets.extend(has_room.then_some(packet));
         if packets.len() == 1 {
             self.signal.set();
         }
+        has_room
+    }
+
+    pub(super) fn watch(&self, wait: Arc<Standing>) {
+        self.standing.lock().push(wait);
+        self.signal.set();
+    }
+
+    /// Returns false if the wait is over already.
+    pub(super) fn withdraw(&self, wait: &Arc<Standing>) -> bool {
+        self.standing.lock().extract_if(.., |other| Arc::ptr_eq(other, wait)).count() > 0
     }
 
     /// Waits for at least one packet, or says why there is none.
-    fn take(
+    pub(super) fn take(
         self: &Arc<Self>,
         thread: &mut Thread,
         most: usize,
-        timeout: u32,
+        deadline: Option<Duration>,
         alertable: bool,
-    ) -> Result<Result<Vec<Packet>, Error>> {
-        let deadline = sync::deadline(thread, timeout);
+    ) -> Result<Result<Vec<Packet>, Status>> {
         loop {
             let mut packets = self.packets.lock();
             if self.closed.load(Relaxed) {
-                return Ok(Err(Error::ABANDONED_WAIT_0));
+                return Ok(Err(Status::ABANDONED));
             }
-            if !packets.is_empty() {
-                let count = most.min(packets.len());
-                if count == packets.len() {
-                    self.signal.reset();
-                }
+            let count = most.min(packets.len());
+            if count == packets.len() {
+                self.signal.reset();
+            }
+            if count > 0 {
                 return Ok(Ok(packets.drain(..count).collect()));
             }
             drop(packets);
-            match sync::wait_for(thread, &[self.clone()], false, deadline, alertable)? {
-                Status::TIMEOUT => return Ok(Err(Error::WAIT_TIMEOUT)),
-                Status::USER_APC => return Ok(Err(WAIT_IO_COMPLETION)),
+            let standing = self.standing.lock().clone();
+            let mut objects: Vec<_> = standing.iter().map(|wait| wait.object.clone()).collect();
+            objects.push(self.clone());
+            match sync::wait_for(thread, &objects, false, deadline, alertable)? {
+                index if let Some(wait) = standing.get(index.0 as usize) => {
+                    _ = self.withdraw(wait) && self.post(wait.packet)
+                }
+                reason @ (Status::TIMEOUT | Status::USER_APC) => return Ok(Err(reason)),
                 _ => {}
             }
         }
     }
 }
 
-pub(super) const WAIT_IO_COMPLETION: Error = Error(Status::USER_APC.0);
+/// Why a wait ended without its result, as the Win32 functions report it.
+pub(super) fn wait_error(reason: Status) -> Error {
+    if reason == Status::ABANDONED { Error::ABANDONED_WAIT_0 } else { Error(reason.0) }
+}
 
 /// With `replace`, the file may have a port already, and a null handle takes it away.
 pub(super) fn associate(process: &Process, file: &File, port: Handle, key: Word, replace: bool) -> Result<()> {
@@ -151,8 +187,7 @@ fn create_port(thread: &mut Thread, handle: Handle, existing: Handle, key: Word,
     if existing != Handle::NULL {
         return associate(process, &*file.ok_or(Error::INVALID_PARAMETER)?, existing, key, false).map(|()| existing);
     }
-    let port = Port { packets: Mutex::default(), signal: Signal::event(true, false), closed: false.into() };
-    let port = super::add_handle(process, OpenPort(Arc::new(port)), false)?;
+    let port = super::add_handle(process, OpenPort::default(), false)?;
     if let Some(Err(failure)) = file.map(|file| associate(process, &file, port, key, false)) {
         process.handles().close(port)?;
         return Err(failure);
@@ -161,12 +196,11 @@ fn create_port(thread: &mut Thread, handle: Handle, existing: Handle, key: Word,
 }
 
 fn post_status(thread: &mut Thread, port: Handle, count: u32, key: Word, context: Word) -> Result<Success> {
-    let port = Port::from_handle(&thread.process, port)?;
-    if port.packets.lock().len() >= MOST_POSTED {
-        return Err(Status::INSUFFICIENT_RESOURCES.into());
-    }
-    port.post(Packet { key: key.0, context: context.0, status: Status::SUCCESS, count: count.into() });
-    Ok(Success)
+    let packet = Packet { key: key.0, context: context.0, status: Status::SUCCESS, count: count.into() };
+    Ok(Port::from_handle(&thread.process, port)?
+        .post(packet)
+        .then_some(Success)
+        .ok_or(Status::INSUFFICIENT_RESOURCES)?)
 }
 
 fn get_status(
@@ -178,7 +212,8 @@ fn get_status(
     timeout: u32,
 ) -> Result<Success> {
     context.write(thread.memory(), Word(0))?;
-    let packet = Port::from_handle(&thread.process, port)?.take(thread, 1, timeout, false)??[0];
+    let deadline = sync::deadline(thread, timeout);
+    let packet = Port::from_handle(&thread.process, port)?.take(thread, 1, deadline, false)?.map_err(wait_error)?[0];
     count.write(thread.memory(), packet.count as u32)?;
     key.write(thread.memory(), Word(packet.key))?;
     context.write(thread.memory(), Word(packet.context))?;
@@ -186,7 +221,7 @@ fn get_status(
 }
 
 guest_struct! {
-    struct OverlappedEntry {
+    pub struct OverlappedEntry {
         key: Word,
         context: Word,
         result: IoStatusBlock,
@@ -202,18 +237,35 @@ async fn get_statuses(
     timeout: u32,
     alertable: bool,
 ) -> Result<Success> {
+    let deadline = sync::deadline(task, timeout);
+    match take_into(task, port, (entries, capacity), removed, deadline, alertable).await? {
+        Status::SUCCESS => Ok(Success),
+        reason => Err(wait_error(reason).into()),
+    }
+}
+
+/// `NtRemoveIoCompletionEx`.
+pub(super) async fn take_into(
+    task: &mut Task,
+    port: Handle,
+    (entries, capacity): (Ptr<OverlappedEntry>, u32),
+    removed: Ptr<u32>,
+    deadline: Option<Duration>,
+    alertable: bool,
+) -> Result<Status> {
     if capacity == 0 {
-        return Err(Error::INVALID_PARAMETER.into());
+        return Err(Status::INVALID_PARAMETER.into());
     }
-    let packets = Port::from_handle(&task.process, port)?.take(task, capacity as usize, timeout, alertable)?;
+    let packets = Port::from_handle(&task.process, port)?.take(task, capacity as usize, deadline, alertable)?;
     removed.write(task.memory(), packets.as_ref().map_or(0, Vec::len) as u32)?;
-    if matches!(packets, Err(WAIT_IO_COMPLETION)) {
-        thread::run_apcs(task).await?;
-    }
-    for (index, Packet { key, context, status, count }) in packets?.into_iter().enumerate() {
+    for (index, &Packet { key, context, status, count }) in packets.iter().flatten().enumerate() {
         let result = IoStatusBlock { status: Word(status.0.into()), information: Word(count) };
         let entry = OverlappedEntry { key: Word(key), context: Word(context), result };
         entries.at(index as u64, task.width()).write(task.memory(), entry)?;
     }
-    Ok(Success)
+    let status = packets.err().unwrap_or(Status::SUCCESS);
+    if status == Status::USER_APC {
+        thread::run_apcs(task).await?;
+    }
+    Ok(status)
 }

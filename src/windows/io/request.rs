@@ -214,6 +214,12 @@ impl Notifier {
         }
     }
 
+    /// Bounds what a program can make the emulator hold.
+    pub fn check_room(&self) -> Result<(), Status> {
+        const MOST_OUTSTANDING: usize = 4096;
+        if self.outstanding.lock().len() < MOST_OUTSTANDING { Ok(()) } else { Err(Status::INSUFFICIENT_RESOURCES) }
+    }
+
     /// Returns whether there was anything to cancel.
     pub fn cancel(&self, wanted: impl Fn(&Operation) -> bool) -> bool {
         let chosen: Vec<_> = self.outstanding.lock().iter().filter(|it| wanted(it)).cloned().collect();

@@ -2,7 +2,7 @@
 
 use super::context::shared;
 use super::file::{Device, File, Transfer};
-use super::port::WAIT_IO_COMPLETION;
+use super::port::wait_error;
 use super::request::{Done, IoStatusBlock, Notice, Overlapped};
 use super::{file, flags};
 use crate::memory::{Ptr, Word};
@@ -138,8 +138,7 @@ fn overlapped_result(
         }
         let awaited = thread.any_object(if before.event == Handle::NULL { handle } else { before.event })?;
         match sync::wait_for(thread, &[awaited], false, sync::deadline(thread, timeout), alertable)? {
-            Status::TIMEOUT => return Err(Error::WAIT_TIMEOUT.into()),
-            Status::USER_APC => return Err(WAIT_IO_COMPLETION.into()),
+            reason @ (Status::TIMEOUT | Status::USER_APC) => return Err(wait_error(reason).into()),
             _ => {}
         }
     }
@@ -169,7 +168,7 @@ async fn get_overlapped_result_ex(
     alertable: bool,
 ) -> Result<Success> {
     let result = overlapped_result(task, handle, overlapped, count, timeout, alertable);
-    if let Err(Failure::Error(WAIT_IO_COMPLETION)) = result {
+    if matches!(result, Err(Failure::Error(error)) if error == wait_error(Status::USER_APC)) {
         thread::run_apcs(task).await?;
     }
     result

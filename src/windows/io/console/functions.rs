@@ -192,6 +192,29 @@ fn write_input<C: Char>(
     Ok(Success)
 }
 
+/// Drops the events before the next key press, and returns that.
+fn next_press(thread: &mut Thread, wait: bool) -> Result<Option<InputRecord>> {
+    let console = shared(&thread.process).console.clone();
+    while console.receive(thread, true, wait)? {
+        let mut state = console.state.lock();
+        while state.events.pop_front_if(|event| !event.is_press()).is_some() {}
+        let press = if wait { state.events.pop_front() } else { state.events.front().cloned() };
+        if press.is_some() || !wait {
+            return Ok(press);
+        }
+    }
+    Err(Error::BROKEN_PIPE.into())
+}
+
+/// Waits for a key, without echo. Returns its character, which is 0 for the likes of an arrow, and its scan code.
+pub fn read_key(thread: &mut Thread) -> Result<(u16, u16)> {
+    Ok(next_press(thread, true)?.map_or((0, 0), |press| (press.unit, press.scan_code)))
+}
+
+pub fn key_waiting(thread: &mut Thread) -> Result<bool> {
+    Ok(next_press(thread, false)?.is_some())
+}
+
 fn count_input(thread: &mut Thread, handle: Handle, count: Ptr<u32>) -> Result<Success> {
     let console = console(thread, handle, Side::Input)?;
     console.receive(thread, true, false)?;

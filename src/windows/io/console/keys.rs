@@ -34,7 +34,7 @@ guest_struct! {
         down: u32,
         repeats: u16,
         key: u16,
-        scan_code: u16,
+        pub scan_code: u16,
         pub unit: u16,
         modifiers: u32,
     }
@@ -60,9 +60,13 @@ impl InputRecord {
         self.kind == KEY_EVENT
     }
 
+    pub fn is_press(&self) -> bool {
+        self.is_key() && self.down != 0
+    }
+
     /// What a read of text makes of the event.
     pub fn character(&self) -> Option<u16> {
-        (self.is_key() && self.down != 0 && self.unit != 0).then_some(self.unit)
+        (self.is_press() && self.unit != 0).then_some(self.unit)
     }
 }
 

@@ -26,6 +26,9 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
     FillConsoleOutputAttribute = fill_attribute, partial("does not recolour what is on the screen");
     WriteConsoleOutputCharacterA / WriteConsoleOutputCharacterW = write_characters;
     WriteConsoleOutputA / WriteConsoleOutputW = write_cells;
+    ScrollConsoleScreenBufferA = scroll, partial("only scrolls the whole screen away, as clearing it does");
+    ScrollConsoleScreenBufferW = scroll, partial("only scrolls the whole screen away, as clearing it does");
+    SetConsoleScreenBufferSize = set_buffer_size, partial("fails for any size but the terminal's");
     GetConsoleTitleA / GetConsoleTitleW = get_title;
     SetConsoleTitleA / SetConsoleTitleW = set_title;
 };
@@ -307,6 +310,30 @@ fn write_cells<C: Char>(
     }
     region.write(thread.memory(), [start, [start[0] + columns - 1, start[1] + rows - 1]])?;
     Ok(Success)
+}
+
+fn scroll(
+    thread: &mut Thread,
+    handle: Handle,
+    region: Ptr<[Point; 2]>,
+    _clip: Ptr,
+    to: u32,
+    _fill: Ptr,
+) -> Result<Success> {
+    const ERASE_SCREEN: &str = "\x1b[2J\x1b[H";
+    let (console, [start, end]) = (console(thread, handle, Side::Output)?, region.read(thread.memory())?);
+    let last_row = console.size()[1] - 1;
+    if start != [0, 0] || end[1] < last_row || point(to)[1] >= -last_row {
+        return Err(Error::CALL_NOT_IMPLEMENTED.into());
+    }
+    console.state.lock().screen.cursor = [0, 0];
+    console.send(thread, ERASE_SCREEN).map(|()| Success)
+}
+
+fn set_buffer_size(thread: &mut Thread, handle: Handle, size: u32) -> Result<Success> {
+    Ok((console(thread, handle, Side::Output)?.size() == point(size))
+        .then_some(Success)
+        .ok_or(Error::INVALID_PARAMETER)?)
 }
 
 fn get_title<C: Char>(thread: &mut Thread, buffer: Ptr<C>, capacity: u32) -> Result<u32> {

@@ -6,6 +6,9 @@ use super::{DiskFile, Result};
 use crate::windows::codes::Status;
 use crate::windows::io::request::{Done, Progress, Queue, Request};
 
+/// Bounds what a program can make the emulator hold for one file.
+const MOST_LOCKS: usize = 1 << 16;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lock {
     pub start: u64,
@@ -56,6 +59,9 @@ impl DiskFile {
         }
         self.node.was_locked.store(true, Relaxed);
         let locks = &mut self.node.state.lock().locks;
+        if locks.held.len() >= MOST_LOCKS {
+            return Status::INSUFFICIENT_RESOURCES.into();
+        }
         match Locks::take(&mut locks.held, self.id, lock) {
             true => Done::ok(0).into(),
             false if wait => locks.wanted.push(request, (self.id, lock)),

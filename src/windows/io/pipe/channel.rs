@@ -6,6 +6,9 @@ use std::sync::Arc;
 use crate::windows::codes::Status;
 use crate::windows::io::request::{Done, Operation, Progress, Queue, Request, Sink};
 
+/// Bounds the bytes of the writes that wait.
+const MOST_WAITING: usize = 256 << 20;
+
 struct Message {
     bytes: Vec<u8>,
     taken: usize,
@@ -131,6 +134,9 @@ impl Channel {
             }
         }
         let length = bytes.len();
+        if self.used() > MOST_WAITING {
+            return Status::INSUFFICIENT_RESOURCES.into();
+        }
         if length == 0 && !self.keeps_boundaries {
             return Done::ok(0).into();
         }
