@@ -98,12 +98,8 @@ pub fn frstor(x87: &mut X87, image: &[u8; FSAVE_SIZE]) {
 /// The FXSAVE image, with zeros where the processor writes nothing.
 pub fn fxsave(cpu: &Cpu) -> [u8; FXSAVE_SIZE] {
     let mut image = [0; FXSAVE_SIZE];
-    image[0..2].copy_from_slice(&cpu.x87.control.to_le_bytes());
-    image[2..4].copy_from_slice(&cpu.x87.status.to_le_bytes());
-    image[ABRIDGED_TAGS] = cpu.x87.tags;
-    image[layout::MXCSR].copy_from_slice(&cpu.mxcsr.to_le_bytes());
+    store_legacy(&cpu.x87, cpu.mxcsr, &mut image);
     image[layout::MXCSR_MASK].copy_from_slice(&MXCSR_MASK.to_le_bytes());
-    store_stack(&cpu.x87, &mut image[layout::X87_REGISTERS], SLOT_SIZE);
     store_vectors(cpu, LOW_HALF, &mut image[layout::XMM]);
     image
 }
@@ -174,7 +170,19 @@ fn load_vectors(cpu: &mut Cpu, half: Range<usize>, slots: &[u8]) {
     }
 }
 
-fn legacy_x87(image: &[u8]) -> X87 {
+/// Writes what an FXSAVE image holds apart from the vector registers.
+#[inline]
+pub fn store_legacy(x87: &X87, mxcsr: u32, image: &mut [u8; FXSAVE_SIZE]) {
+    image[0..2].copy_from_slice(&x87.control.to_le_bytes());
+    image[2..4].copy_from_slice(&x87.status.to_le_bytes());
+    image[ABRIDGED_TAGS] = x87.tags;
+    image[layout::MXCSR].copy_from_slice(&mxcsr.to_le_bytes());
+    store_stack(x87, &mut image[layout::X87_REGISTERS], SLOT_SIZE);
+}
+
+/// The x87 state in an FXSAVE or XSAVE image.
+#[inline]
+pub fn legacy_x87(image: &[u8]) -> X87 {
     let mut x87 = X87 { status: number(&image[2..4]) as u16, tags: image[ABRIDGED_TAGS], ..X87::default() };
     x87.set_control(number(&image[0..2]) as u16);
     load_stack(&mut x87, &image[layout::X87_REGISTERS], SLOT_SIZE);
@@ -182,6 +190,7 @@ fn legacy_x87(image: &[u8]) -> X87 {
 }
 
 /// Images hold the registers in stack order, although their tags are in physical order.
+#[inline]
 fn store_stack(x87: &X87, slots: &mut [u8], stride: usize) {
     for (depth, slot) in slots.chunks_exact_mut(stride).enumerate() {
         let bytes = x87.registers[x87.physical(depth)].to_le_bytes();
@@ -189,6 +198,7 @@ fn store_stack(x87: &X87, slots: &mut [u8], stride: usize) {
     }
 }
 
+#[inline]
 fn load_stack(x87: &mut X87, slots: &[u8], stride: usize) {
     for (depth, slot) in slots.chunks_exact(stride).enumerate() {
         x87.registers[x87.physical(depth)] = number(&slot[..X87_REGISTER_SIZE]);
@@ -196,6 +206,7 @@ fn load_stack(x87: &mut X87, slots: &[u8], stride: usize) {
 }
 
 /// A little-endian number of up to 16 bytes.
+#[inline]
 fn number(bytes: &[u8]) -> u128 {
     let mut padded = [0; 16];
     padded[..bytes.len()].copy_from_slice(bytes);

@@ -38,6 +38,11 @@ pub struct Settings {
 
 impl Settings {
     pub fn counts_instructions(&self) -> bool {
-        self.count_instructions || self.deterministic || self.max_instructions.is_some()
+        self.count_instructions || self.needs_slices()
+    }
+
+    /// Whether threads have to come back regularly, to take turns or to share the instruction limit.
+    pub(super) fn needs_slices(&self) -> bool {
+        self.deterministic || self.max_instructions.is_some()
     }
 }

@@ -175,7 +175,7 @@ impl GuestThread {
             executor: machine.engine.executor(handle.interrupt.clone()),
             driver: machine.world.observer.as_ref().and_then(|observer| observer.driver(&machine)),
             counting: machine.world.settings.counts_instructions(),
-            slice_end: cpu.instructions + SLICE,
+            slice_end: if machine.world.settings.needs_slices() { cpu.instructions + SLICE } else { u64::MAX },
             pause_at: u64::MAX,
             cpu,
             machine,
@@ -203,18 +203,17 @@ impl GuestThread {
     pub fn run(&mut self) -> Result<Trap, Stop> {
         let mut exit = None;
         loop {
-            let found = exit.take().unwrap_or_else(
-                #[inline(always)]
-                || {
-                    let (before, until) = (self.cpu.instructions, self.budget());
-                    let exit = match &self.driver {
-                        None => self.executor.run(&mut self.cpu, until),
-                        Some(driver) => driver.run(self.handle.id(), &mut self.executor, &mut self.cpu, until),
-                    };
-                    self.count_since(before);
-                    exit
-                },
-            );
+            let found = if let Some(exit) = exit.take() {
+                exit
+            } else {
+                let (before, until) = (self.cpu.instructions, self.budget());
+                let exit = match &self.driver {
+                    None => self.executor.run(&mut self.cpu, until),
+                    Some(driver) => driver.run(self.handle.id(), &mut self.executor, &mut self.cpu, until),
+                };
+                self.count_since(before);
+                exit
+            };
             match found {
                 Exit::HostCall(number) => return Ok(Trap::HostCall(number)),
                 Exit::SystemCall => return Ok(Trap::SystemCall),

@@ -125,8 +125,8 @@ impl Dispatcher {
             let departure = gate::enter(frame, cpu);
             cpu.instructions += (budget - (*frame).budget) as u64;
             if std::mem::take(&mut (*frame).x87_used) != 0 {
-                gate::unload_x87(&mut cpu.x87);
-                self.loaded_x87 = None;
+                cpu.x87 = gate::read_x87();
+                self.loaded_x87 = Some(cpu.x87);
             }
             departure
         };

@@ -221,17 +221,21 @@ pub unsafe fn enter(frame: *mut Frame, cpu: &mut Cpu) -> Departure {
     Departure(departure)
 }
 
+#[repr(align(16))]
+struct FxImage([u8; fpu_image::FXSAVE_SIZE]);
+
 /// Puts the guest's state in the x87 unit, where it stays between runs: Rust code on x86-64 never uses the unit.
 pub fn load_x87(x87: &X87) {
-    let image = fpu_image::fsave(x87);
-    // SAFETY: reads the image. Clearing first keeps a pending exception from being raised here.
-    unsafe { asm!("fnclex", "frstor [{}]", in(reg) &image, options(nostack, readonly)) };
+    let mut image = FxImage([0; _]);
+    fpu_image::store_legacy(x87, DEFAULT_MXCSR, &mut image.0);
+    // SAFETY: reads the image, which has Rust's MXCSR. The vector registers are declared clobbered.
+    unsafe { asm!("fxrstor64 [{}]", in(reg) &image, clobber_abi("C"), options(nostack, readonly)) };
 }
 
-/// Takes the guest's state out of the x87 unit, which is reset.
-pub fn unload_x87(x87: &mut X87) {
-    let mut image = [0; fpu_image::FSAVE_SIZE];
+/// The state that translated code left in the x87 unit.
+pub fn read_x87() -> X87 {
+    let mut image = FxImage([0; _]);
     // SAFETY: writes the image.
-    unsafe { asm!("fnsave [{}]", in(reg) &mut image, options(nostack)) };
-    fpu_image::frstor(x87, &image);
+    unsafe { asm!("fxsave64 [{}]", in(reg) &mut image, options(nostack)) };
+    fpu_image::legacy_x87(&image.0)
 }

@@ -25,7 +25,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// The next argument's bits. `size` is its size in a 32-bit guest.
-    #[inline]
+    #[inline(always)]
     pub fn bits(&mut self, size: u16, floating: bool) -> Result<u64, PageFault> {
         let (cpu, index) = (&self.thread.cpu, self.index);
         self.index += 1;

@@ -14,6 +14,7 @@ use std::task::{Context, Poll, Waker};
 use super::{Failure, Result};
 use crate::cpu::Cpu;
 use crate::cpu::reg::{R8, R9, RAX, RCX, RDX, RSP};
+use crate::memory::PageFault;
 use crate::windows::Thread;
 
 /// Where the thread lies while it passes between the loop and a future.
@@ -43,6 +44,8 @@ pub struct Job {
 pub struct Suspended {
     handover: Handover,
     calls: Vec<Call>,
+    /// RAX of the call that returned last.
+    result: u64,
 }
 
 struct Call {
@@ -61,22 +64,31 @@ impl Call {
 impl Task {
     /// Calls a guest function of either convention with pointer-sized arguments, and returns RAX.
     /// The general registers are as before afterwards.
-    pub async fn call(&mut self, function: u64, arguments: &[u64]) -> Result<u64> {
-        self.call_with(function, arguments, |_| {}).await
+    #[inline]
+    pub fn call(&mut self, function: u64, arguments: &[u64]) -> impl Future<Output = Result<u64>> {
+        self.call_with(function, arguments, |_| {})
     }
 
     /// As `call`; `prepare` may set more registers, other than the stack pointer.
-    pub async fn call_with(&mut self, function: u64, arguments: &[u64], prepare: impl FnOnce(&mut Cpu)) -> Result<u64> {
-        let caller = CallerState { gpr: self.cpu.gpr, rip: self.cpu.rip };
-        self.enter_guest(function, arguments, caller.clone())?;
-        prepare(&mut self.cpu);
-        self.handover.set(self.thread.take());
-        let mut returned = false;
-        poll_fn(|_| if std::mem::replace(&mut returned, true) { Poll::Ready(()) } else { Poll::Pending }).await;
-        self.thread = self.handover.take();
-        let result = self.cpu.gpr[RAX];
-        (self.cpu.gpr, self.cpu.rip) = (caller.gpr, caller.rip);
-        Ok(result)
+    #[inline]
+    pub fn call_with(
+        &mut self,
+        function: u64,
+        arguments: &[u64],
+        prepare: impl FnOnce(&mut Cpu),
+    ) -> impl Future<Output = Result<u64>> {
+        let mut entered = Some(self.enter_guest(function, arguments).map(|()| prepare(&mut self.cpu)));
+        poll_fn(move |_| match entered.take() {
+            Some(Err(fault)) => Poll::Ready(Err(fault.into())),
+            Some(Ok(())) => {
+                self.handover.set(self.thread.take());
+                Poll::Pending
+            }
+            None => {
+                self.thread = self.handover.take();
+                Poll::Ready(Ok(self.suspended.result))
+            }
+        })
     }
 }
 
@@ -123,7 +135,7 @@ impl Job {
 }
 
 impl Thread {
-    fn enter_guest(&mut self, function: u64, arguments: &[u64], caller: CallerState) -> Result<()> {
+    fn enter_guest(&mut self, function: u64, arguments: &[u64]) -> Result<(), PageFault> {
         const REGISTERS: [usize; 4] = [RCX, RDX, R8, R9];
         const ALIGNMENT: u64 = 16;
         let (width, word, top) = (self.width(), self.width().bytes(), self.cpu.stack_pointer());
@@ -131,15 +143,15 @@ impl Thread {
         let size = arguments.len().max(REGISTERS.len()) as u64 * word;
         let start = width.truncate(top.wrapping_sub(size + word) & !(ALIGNMENT - 1));
         self.memory().write_word(start.wrapping_sub(word), self.process.callback_return())?;
-        for (index, &argument) in arguments.iter().enumerate() {
-            match REGISTERS.get(index).filter(|_| width.is_64()) {
-                Some(&register) => self.cpu.gpr[register] = argument,
-                None => self.memory().write_word(start + index as u64 * word, argument)?,
-            }
+        let in_registers = &REGISTERS[..width.pick(0, REGISTERS.len())];
+        for (index, &argument) in arguments.iter().enumerate().skip(in_registers.len()) {
+            self.memory().write_word(start + index as u64 * word, argument)?;
         }
+        let caller = CallerState { gpr: self.cpu.gpr, rip: self.cpu.rip };
+        self.suspended.calls.push(Call { arguments: start..start + size, caller, job: None });
+        in_registers.iter().zip(arguments).for_each(|(&register, &argument)| self.cpu.gpr[register] = argument);
         self.cpu.set_gpr(RSP, start - word);
         self.cpu.rip = width.truncate(function);
-        self.suspended.calls.push(Call { arguments: start..start + size, caller, job: None });
         Ok(())
     }
 
@@ -161,11 +173,17 @@ impl Thread {
         self.suspended.calls.iter().rev().find(|call| call.returns_with(stack_pointer)).map(|call| &call.caller)
     }
 
-    /// The job whose call has just returned.
+    /// The job whose call has just returned, with the registers put back as they were before it.
     pub(in crate::windows) fn returning_job(&mut self) -> Result<Job> {
         let stack_pointer = self.cpu.stack_pointer();
-        let index = self.suspended.calls.iter().rposition(|call| call.returns_with(stack_pointer));
-        let job = index.and_then(|index| self.suspended.calls.remove(index).job);
-        job.ok_or_else(|| Failure::unsupported("a callback returned on another stack or thread than it was called on"))
+        let (cpu, Suspended { calls, result, .. }) = (&mut self.guest.cpu, &mut self.suspended);
+        let index = calls.iter().rposition(|call| call.returns_with(stack_pointer));
+        let Some((index, job)) = index.and_then(|index| Some((index, calls[index].job.take()?))) else {
+            return Err(Failure::unsupported("a callback returned on another stack or thread than it was called on"));
+        };
+        *result = cpu.gpr[RAX];
+        (cpu.gpr, cpu.rip) = (calls[index].caller.gpr, calls[index].caller.rip);
+        calls.drain(index..=index);
+        Ok(job)
     }
 }
