@@ -13,6 +13,7 @@ pub fn run(program: &Program, stats: bool) -> u8 {
         Ok(prepared) => prepared,
         Err(stop) => return explain(&stop),
     };
+    super::confine::confine(program);
     let stop = prepared.run();
     let status = explain(&stop);
     if status != 0 {
@@ -37,7 +38,7 @@ pub fn explain(stop: &Stop) -> u8 {
 }
 
 fn hint_at_mount(world: &World) {
-    if let Some(refusal) = world.files.refusals().last()
+    if let Some(refusal) = world.files.refusals().first()
         && let Some(mount) = refusal.mount()
     {
         let (verb, mode) = if refusal.for_writing { ("write", "") } else { ("see", ":ro") };

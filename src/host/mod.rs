@@ -7,6 +7,7 @@ compile_error!("premain's host layer supports x86-64 Linux only");
 pub mod access;
 mod fork;
 mod interrupt;
+pub mod landlock;
 pub mod linux;
 mod mapped_file;
 mod reservation;
