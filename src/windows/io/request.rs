@@ -58,8 +58,10 @@ impl Done {
 
     /// The status goes last, since a program may be polling it.
     pub fn report(&self, memory: &Memory, block: Ptr<IoStatusBlock>) -> Result<Status> {
-        IoStatusBlock::information(block, memory.width()).write(memory, Word(self.count as u64))?;
-        IoStatusBlock::status(block, memory.width()).write(memory, Word(self.status.0.into()))?;
+        if !block.is_null() {
+            IoStatusBlock::information(block, memory.width()).write(memory, Word(self.count as u64))?;
+            IoStatusBlock::status(block, memory.width()).write(memory, Word(self.status.0.into()))?;
+        }
         Ok(self.status)
     }
 
@@ -190,10 +192,8 @@ impl Notifier {
     }
 
     fn announce(&self, memory: &Memory, notice: &Notice, done: &Done, at_once: bool) {
-        if !notice.status_block.is_null() {
-            // There is no one to tell if the program has freed the block.
-            let _ = done.report(memory, notice.status_block);
-        }
+        // There is no one to tell if the program has freed the block.
+        let _ = done.report(memory, notice.status_block);
         if let Some(event) = &notice.event {
             event.signal.set();
         }

@@ -54,10 +54,7 @@ pub(super) fn win32_request(
     count.write_optional(thread.memory(), 0)?;
     let (file, (notice, offset)) = (file(&thread.process, handle)?, Notice::win32(thread, overlapped, Ptr::NULL)?);
     let done = match start(thread, &file, &notice, offset) {
-        Err(Failure::Status(status)) if !overlapped.is_null() => {
-            Done::from(status).report(thread.memory(), overlapped.cast())?.into()
-        }
-        Err(Failure::Status(status)) => status.into(),
+        Err(Failure::Status(status)) => Done::from(status).report(thread.memory(), overlapped.cast())?.into(),
         done => done?,
     };
     count.write_optional(thread.memory(), done.count as u32)?;

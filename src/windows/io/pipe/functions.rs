@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Design, PIPE_NOWAIT, PIPE_READMODE_MESSAGE, Peeked, Phase, UNLIMITED_INSTANCES};
+use super::{DEFAULT_QUOTA, Design, PIPE_NOWAIT, PIPE_READMODE_MESSAGE, Peeked, Phase, UNLIMITED_INSTANCES};
 use crate::guest_struct;
 use crate::memory::Ptr;
 use crate::windows::api::{Char, Failure, Family, KERNEL32, NTDLL, Or, Result, Str, Success, exports};
@@ -62,6 +62,7 @@ fn create(process: &Process, name: &str, design: Design, how: &Open, mode: u32) 
 
 /// The end to read from, and the end to write to.
 pub fn create_pipe(process: &Process, size: u32, inherit: bool) -> Result<(Handle, Handle)> {
+    let size = if size == 0 { DEFAULT_QUOTA } else { size };
     let design = Design {
         messages: false,
         client_may: FILE_SHARE_WRITE,
