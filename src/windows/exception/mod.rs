@@ -66,19 +66,3 @@ pub const FAMILIES: &[Family] = &[
     vectored::WIN32,
     vectored::NATIVE,
 ];
-
-/// What this module needs of the C runtime.
-mod crt {
-    use crate::windows::Thread;
-    use crate::windows::api::{Failure, Result, Task};
-
-    pub const CRT: &[&str] = &["msvcrt", "ucrtbase"];
-
-    pub async fn abort(_: &mut Task) -> Result<()> {
-        Err(Failure::unsupported("abort"))
-    }
-
-    pub fn take_signal_handler(_: &mut Thread, _signal: i32) -> Option<u64> {
-        None
-    }
-}

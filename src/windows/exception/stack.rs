@@ -9,7 +9,7 @@ use crate::loader::pe::layout::{ALLOCATION_GRANULARITY, Teb};
 use crate::memory::{PAGE_SIZE, PageFault, Protection, Ptr, Width, Word, page_ceil, page_floor};
 use crate::windows::Thread;
 use crate::windows::api::{Failure, Family, Result, exports};
-use crate::windows::exception::crt;
+use crate::windows::crt;
 
 pub const PROBES: Family = exports! { cdecl in KERNEL32_AND_NTDLL:
     __chkstk = probe, only(Width::Bits64);

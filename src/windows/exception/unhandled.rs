@@ -10,7 +10,7 @@ use crate::machine::{Crash, Stop};
 use crate::memory::Ptr;
 use crate::windows::Thread;
 use crate::windows::api::{Failure, Family, KERNEL32, Result, Task, exports};
-use crate::windows::exception::crt;
+use crate::windows::crt;
 
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
     SetUnhandledExceptionFilter = set_filter;

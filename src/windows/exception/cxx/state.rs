@@ -8,7 +8,7 @@ use crate::loader::pe::layout::Teb;
 use crate::memory::{PageFault, Ptr, Width, Word};
 use crate::windows::Thread;
 use crate::windows::api::{Family, Result, Task, exports};
-use crate::windows::exception::crt;
+use crate::windows::crt;
 
 pub const STATE: Family = exports! { cdecl in VCRUNTIME:
     __current_exception = current_record;

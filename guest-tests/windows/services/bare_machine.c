@@ -1,0 +1,81 @@
+// The machine that premain presents has no network, no certificates and no desktop. Each line is one promise.
+// @targets mingw
+// @link -lws2_32 -liphlpapi -lcrypt32
+// @spec Microsoft's documentation of each function's errors; Wine has the host's network and certificates
+// @stderr [Title] Carry on?
+// @stderr the program creates a window
+// @status 125
+// @stdout random 1
+// @stdout connections fail 1
+// @stdout transfers fail 1
+// @stdout no interfaces 1
+// @stdout no certificates 1
+// @stdout no windows 1
+// @stdout no input 1
+// @stdout window station 1
+// @stdout own messages 1
+// @stdout default button 1
+#include "show.h"
+
+#include <ws2tcpip.h>
+#include <iphlpapi.h>
+#include <wincrypt.h>
+
+#define FAILS(call, error) ((LONG_PTR)(call) == -1 && WSAGetLastError() == (error))
+#define PROMISE(title, kept) printf(title " %d\n", (kept))
+
+int main(void) {
+    ULONGLONG random[2] = {0};
+    BOOL (WINAPI *generate)(void *, SIZE_T) = (void *)GetProcAddress(LoadLibraryA("bcryptprimitives"), "ProcessPrng");
+    PROMISE("random", generate(random, sizeof random) && random[0] != random[1]);
+
+    WSADATA data;
+    WSAStartup(MAKEWORD(2, 2), &data);
+    SOCKET s = socket(AF_INET, SOCK_STREAM, 0);
+    // Port 0 of the guest's own loopback address names no endpoint anywhere.
+    SOCKADDR_IN nowhere = {AF_INET, 0, {{{127, 0, 0, 1}}}};
+    SOCKADDR *to = (SOCKADDR *)&nowhere;
+    int size = sizeof nowhere;
+    PROMISE("connections fail", FAILS(connect(s, to, size), WSAENETUNREACH) && FAILS(bind(s, to, size), WSAENETDOWN)
+        && FAILS(WSAConnect(s, to, size, NULL, NULL, NULL, NULL), WSAENETUNREACH) && FAILS(listen(s, 1), WSAEINVAL)
+        && FAILS(accept(s, NULL, NULL), WSAEINVAL));
+    char byte = 0;
+    WSABUF buffer = {1, &byte};
+    DWORD count = 0, flags = 0;
+    PROMISE("transfers fail", FAILS(send(s, &byte, 1, 0), WSAENOTCONN) && FAILS(recv(s, &byte, 1, 0), WSAENOTCONN)
+        && FAILS(sendto(s, &byte, 1, 0, to, size), WSAENETUNREACH) && FAILS(recvfrom(s, &byte, 1, 0, to, &size), WSAEINVAL)
+        && FAILS(WSASend(s, &buffer, 1, &count, 0, NULL, NULL), WSAENOTCONN)
+        && FAILS(WSARecv(s, &buffer, 1, &count, &flags, NULL, NULL), WSAENOTCONN));
+
+    MIB_IF_TABLE2 *table, *raw;
+    char name[256];
+    PROMISE("no interfaces", GetAdaptersAddresses(AF_UNSPEC, 0, NULL, NULL, &count) == ERROR_NO_DATA
+        && GetAdaptersInfo(NULL, &count) == ERROR_NO_DATA && GetNetworkParams(NULL, &count) == ERROR_NO_DATA
+        && !GetIfTable2(&table) && !GetIfTable2Ex(MibIfTableRaw, &raw) && table->NumEntries + raw->NumEntries == 0
+        && !if_nametoindex("ethernet_0") && !if_indextoname(1, name));
+    FreeMibTable(table);
+
+    HCERTSTORE roots = CertOpenSystemStore(0, T("ROOT")), all = CertOpenStore(CERT_STORE_PROV_COLLECTION, 0, 0, 0, NULL);
+    PROMISE("no certificates", CertAddStoreToCollection(all, roots, 0, 0) && !CertEnumCertificatesInStore(all, NULL)
+        && GetLastError() == CRYPT_E_NOT_FOUND && !CertEnumCRLsInStore(roots, NULL)
+        && !CertFindCertificateInStore(roots, X509_ASN_ENCODING, 0, CERT_FIND_ANY, NULL, NULL)
+        && CertFreeCertificateContext(NULL) && CertFreeCRLContext(NULL) && CertCloseStore(roots, 0));
+
+    PROMISE("no windows", !GetActiveWindow() && !GetCapture() && !GetClipboardOwner() && !GetClipboardViewer() && !GetFocus()
+        && !GetForegroundWindow() && !GetOpenClipboardWindow() && !FindWindow(NULL, NULL) && !IsWindow((HWND)4)
+        && !DestroyWindow((HWND)4) && !AllowSetForegroundWindow(ASFW_ANY) && !WaitForInputIdle(GetCurrentProcess(), INFINITE));
+    POINT cursor = {1, 1}, caret = {1, 1};
+    PROMISE("no input", GetCursorPos(&cursor) && GetCaretPos(&caret) && !cursor.x && !caret.y && !GetInputState()
+        && !GetMessagePos() && !GetMessageTime() && !GetKeyState('A') && !GetAsyncKeyState('A'));
+    TCHAR station[16];
+    PROMISE("window station", GetUserObjectInformation(GetProcessWindowStation(), UOI_NAME, station, sizeof station, NULL)
+        && !_tcscmp(station, T("WinSta0")));
+    MSG message;
+    PostMessage(NULL, WM_USER, 5, 6);
+    PostQuitMessage(0);
+    PROMISE("own messages", GetMessage(&message, NULL, 0, 0) && message.lParam == 6 && !GetMessage(&message, NULL, 0, 0));
+    PROMISE("default button", MessageBox(NULL, T("Carry on?"), T("Title"), MB_YESNO | MB_DEFBUTTON2) == IDNO);
+    fflush(stdout);
+    CreateWindowEx(0, T("STATIC"), T("Title"), WS_VISIBLE, 0, 0, 100, 100, NULL, NULL, NULL, NULL);
+    return 0;
+}
