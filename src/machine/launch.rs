@@ -31,6 +31,9 @@ pub struct Settings {
     pub count_instructions: bool,
     /// Guest folders in which to look for DLLs.
     pub dll_paths: Vec<PathBuf>,
+    /// The first program is a DLL, to be initialized in a process that then exits.
+    #[doc(hidden)]
+    pub program_is_dll: bool,
     pub timeout: Option<Duration>,
     pub max_instructions: Option<u64>,
     pub max_memory: Option<u64>,

@@ -10,6 +10,7 @@ use super::turns::Turns;
 use super::{Clock, Event, GuestThread, Limit, Machine, Settings, Stop};
 use crate::cpu::{Cpu, Executor, Exit};
 use crate::fs::FileView;
+use crate::image::pe::Symbol;
 
 /// Watches a run. Each method is called on the guest thread concerned, which waits until it returns.
 pub trait Observer: Send + Sync {
@@ -25,6 +26,16 @@ pub trait Observer: Send + Sync {
 
     /// The thread is about to execute the instruction at a stop point, or has reached its `pause_at`.
     fn paused(&self, _thread: &mut GuestThread) {}
+
+    /// A system call that [`wants_call`](Self::wants_call) chose is about to be made. A result replaces the call.
+    fn intercept_system_call(&self, _thread: &mut GuestThread, _name: &str) -> Option<u64> {
+        None
+    }
+
+    /// An address to bind a Windows import to, in place of the DLL's export.
+    fn supply_import(&self, _machine: &Machine, _library: &str, _symbol: &Symbol) -> Option<u64> {
+        None
+    }
 
     /// What runs this process's instructions, if its threads are not to run them directly.
     fn driver(&self, _machine: &Machine) -> Option<Arc<dyn Driver>> {

@@ -1,10 +1,16 @@
 //! Ties the layers together: from a program's path to the reason it stopped.
 
+mod builder;
+
 use std::ffi::OsString;
 use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+pub(crate) use builder::Capture;
+pub use builder::Output;
+use tempfile::TempDir;
 
 use crate::fs::{FileView, Mount, ViewOptions};
 use crate::machine::{Launch, Observer, Settings, Stop, World};
@@ -15,19 +21,29 @@ const PASSED_VARIABLES: [&str; 6] = ["PATH", "LANG", "LANGUAGE", "TERM", "COLORT
 /// A program, and everything about how to run it. Paths are the host's.
 #[derive(Clone, Default)]
 pub struct Program {
+    /// The executable.
     pub path: PathBuf,
     /// Without the program's own name.
     pub arguments: Vec<OsString>,
     /// Added to the minimal environment.
     pub environment: Vec<(OsString, OsString)>,
+    /// Passes all of the host's environment too.
     pub inherit_environment: bool,
+    /// Shared besides the current folder and the program's own.
     pub mounts: Vec<Mount>,
+    /// More folders in which to look for DLLs.
     pub dll_paths: Vec<PathBuf>,
+    /// Where a Linux guest's `/lib` and `/usr` come from.
     pub sysroot: Option<PathBuf>,
     /// Standard input, output and error, where they are not the host's own.
     pub stdio: [Option<Arc<OwnedFd>>; 3],
+    /// The engine, determinism and limits.
     pub settings: Settings,
+    #[doc(hidden)]
     pub observer: Option<Arc<dyn Observer>>,
+    /// Keeps the file of a program that was made from bytes.
+    #[doc(hidden)]
+    pub own_folder: Option<Arc<TempDir>>,
 }
 
 /// A program that is ready to load.
@@ -35,14 +51,17 @@ pub struct Prepared {
     pub world: Arc<World>,
     pub launch: Launch,
     pub is_windows: bool,
+    _own_folder: Option<Arc<TempDir>>,
 }
 
 impl Program {
+    /// The program in a file, which needs no execute bit and no particular suffix.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), ..Self::default() }
     }
 
     /// Sets up the guest's view of files and its environment.
+    #[doc(hidden)]
     pub fn prepare(&self) -> Result<Prepared, Stop> {
         let is_windows = looks_like_pe(&self.path);
         let current_folder = std::env::current_dir().ok();
@@ -67,7 +86,8 @@ impl Program {
         };
         let dll_paths = self.dll_paths.iter().filter_map(|folder| in_guest(folder)).collect();
         let settings = Settings { dll_paths, ..self.settings.clone() };
-        Ok(Prepared { world: World::new(settings, Arc::new(files), self.observer.clone()), launch, is_windows })
+        let world = World::new(settings, Arc::new(files), self.observer.clone());
+        Ok(Prepared { world, launch, is_windows, _own_folder: self.own_folder.clone() })
     }
 
     fn guest_environment(&self) -> Vec<(OsString, OsString)> {

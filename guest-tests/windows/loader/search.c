@@ -16,6 +16,7 @@ static void copy_base(const char *name, int other_width) {
     if (other_width) {
         headers->FileHeader.Machine ^= IMAGE_FILE_MACHINE_I386 ^ IMAGE_FILE_MACHINE_AMD64;
         headers->OptionalHeader.Magic ^= IMAGE_NT_OPTIONAL_HDR32_MAGIC ^ IMAGE_NT_OPTIONAL_HDR64_MAGIC;
+        headers->OptionalHeader.ImageBase = 0;
     }
     file = CreateFileA(name, GENERIC_WRITE, 0, NULL, CREATE_NEW, 0, NULL);
     WriteFile(file, image, size, &size, NULL);

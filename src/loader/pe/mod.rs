@@ -70,7 +70,12 @@ pub fn load(
     program: &ImageFile,
     parameters: &Parameters,
 ) -> Result<Loader, Stop> {
-    pe_of(program)?.check_is_program().map_err(bad_image(&program.path))?;
+    let (pe, wants_dll) = (pe_of(program)?, world.settings.program_is_dll && world.machines().is_empty());
+    if !wants_dll {
+        pe.check_is_program().map_err(bad_image(&program.path))?;
+    } else if !pe.is_dll() {
+        return Err(not_loadable(&program.path, "it is not a DLL").into());
+    }
     let (loader, missing) = survey(world, system, program, parameters)?;
     if !missing.is_empty() {
         return Err(LoadError::Missing { path: program.path.clone(), missing }.into());

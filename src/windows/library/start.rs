@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::built_in::{CALLBACK_RETURN_RVA, Windows};
 use super::notifications::{self, Occasion};
-use super::{builtin_range, loader, lock_loader, search_path};
+use super::{builtin_export, builtin_range, loader, lock_loader, search_path};
 use crate::image::Pe;
 use crate::image::pe::ResourceId;
 use crate::loader::ImageFile;
@@ -148,9 +148,14 @@ async fn main_thread(task: &mut Task) -> Result<()> {
     if !initialize_modules(task).await? {
         return Err(thread::terminate_process(task, Status::DLL_INIT_FAILED.0));
     }
-    let (address, peb) = (program.entry.unwrap_or(program.base), task.process.peb);
+    // A DLL that was loaded by itself has nothing more to do.
+    let exit = pe_of_module(&program).is_dll().then(|| builtin_export(&task.process, "kernel32", "ExitProcess"));
+    let (address, argument) = match exit.flatten() {
+        Some(exit) => (exit, 0),
+        None => (program.entry.unwrap_or(program.base), task.process.peb),
+    };
     task.machine.emit(|| Event::EntryPoint { module: program, address });
-    let code = task.call(address, &[peb]).await?;
+    let code = task.call(address, &[argument]).await?;
     thread::exit_thread(task, code as u32).await
 }
 
