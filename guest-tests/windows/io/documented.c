@@ -106,6 +106,14 @@ static void wait_packets(void) {
     FAILS(GetQueuedCompletionStatusEx(port, &entry, 1, &count, 5, FALSE), WAIT_TIMEOUT);
 }
 
+static void long_paths(void) {
+    char path[1000] = "";
+    CHECK((BOOLEAN)NATIVE(RtlAreLongPathsEnabled)());
+    for (int i = 0; i < 20; i++) CHECK(CreateDirectoryA(strcat(path, "twenty characters..x\\"), NULL));
+    CHECK(make(strcat(path, "file"), "deep"));
+    SAME(contents(path), "deep");
+}
+
 // As Zig finds the drive letter of a device: IOCTL_MOUNTMGR_QUERY_POINTS.
 static void mount_points(void) {
     struct { DWORD spans[6]; WCHAR name[40]; } query = {{[4] = 24}};
@@ -143,6 +151,7 @@ int main(int count, char **arguments) {
     links();
     copying();
     wait_packets();
+    long_paths();
     mount_points();
     CHECK(break_into("handle") == 40 + CTRL_BREAK_EVENT);
     CHECK(break_into("default") == STATUS_CONTROL_C_EXIT);

@@ -46,6 +46,7 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
 };
 
 pub const NT: Family = exports! { stdcall in NTDLL:
+    RtlAreLongPathsEnabled = rtl_are_long_paths_enabled;
     RtlGetCurrentDirectory_U = rtl_get_current_directory;
     RtlSetCurrentDirectory_U = rtl_set_current_directory;
     RtlGetFullPathName_U = rtl_get_full_path_name;
@@ -271,6 +272,10 @@ fn set_search_path_mode(_: &mut Thread, flags: u32) -> Result<Success> {
 /// Only a 32-bit process has the switch. Both system folders are empty, so it makes no difference.
 fn change_redirection(thread: &mut Thread, _previous: Word) -> Result<Success> {
     thread.width().pick(Ok(Success), Err(Error::INVALID_FUNCTION.into()))
+}
+
+fn rtl_are_long_paths_enabled(_: &mut Thread) -> Result<bool> {
+    Ok(true)
 }
 
 /// The Rtl functions count bytes.
