@@ -1,0 +1,158 @@
+//! Signals that come from outside a guest process: from the terminal, from children, from other processes.
+//!
+//! Dispositions belong to the whole host process, so only one guest at a time can hold the [`Receiver`]. Its handler
+//! only queues each signal and calls a waker; what the signal means is decided outside the handler.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+
+/// Must be safe to call from a signal handler.
+pub type Waker = Box<dyn Fn() + Send + Sync>;
+
+/// The start of a 64-bit `siginfo_t`, which holds all that a signal from outside can say.
+pub type RawInfo = [u64; 4];
+
+const QUEUE_LENGTH: usize = 128;
+const FREE: u64 = 0;
+const FILLING: u64 = u64::MAX;
+
+struct Slot {
+    /// `FREE`, `FILLING`, or the signal's place in the order of arrival.
+    state: AtomicU64,
+    info: [AtomicU64; 4],
+}
+
+static CLAIMED: AtomicBool = AtomicBool::new(false);
+static QUEUE: [Slot; QUEUE_LENGTH] =
+    [const { Slot { state: AtomicU64::new(FREE), info: [const { AtomicU64::new(0) }; 4] } }; QUEUE_LENGTH];
+static ARRIVALS: AtomicU64 = AtomicU64::new(0);
+static WAKER: AtomicPtr<Waker> = AtomicPtr::new(null_mut());
+static HANDLERS_RUNNING: AtomicU32 = AtomicU32::new(0);
+
+/// The right to the host process's signals. Dropping it puts the earlier dispositions back.
+pub struct Receiver {
+    previous: Vec<(c_int, libc::sigaction)>,
+}
+
+/// The others are the emulator's own, the C library's, or not for any process to handle.
+fn is_relayed(signal: c_int) -> bool {
+    use libc::{SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV, SIGSTOP, SIGTRAP};
+    !matches!(signal, SIGKILL | SIGSTOP | SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGTRAP | 32 | 33)
+        && signal != crate::host::signals::INTERRUPT_SIGNAL
+}
+
+fn set_handler(signal: c_int, handler: usize) -> libc::sigaction {
+    // SAFETY: zero is a valid `sigaction`; `handler` is SIG_DFL, SIG_IGN or `enqueue`, which suits SA_SIGINFO.
+    unsafe {
+        let (mut action, mut previous): (libc::sigaction, _) = std::mem::zeroed();
+        action.sa_sigaction = handler;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+        libc::sigfillset(&mut action.sa_mask);
+        libc::sigaction(signal, &action, &mut previous);
+        previous
+    }
+}
+
+impl Receiver {
+    /// `None` if another guest in this host process has it.
+    pub fn claim() -> Option<Self> {
+        let catch = |signal| (signal, set_handler(signal, enqueue as *const () as usize));
+        let signals = (1..=64).filter(|&signal| is_relayed(signal));
+        (!CLAIMED.swap(true, SeqCst)).then(|| Self { previous: signals.map(catch).collect() })
+    }
+
+    /// For a newly forked child, whichever guest held the right in its parent. Call it with signals blocked.
+    pub fn claim_in_child() -> Self {
+        HANDLERS_RUNNING.store(0, SeqCst);
+        QUEUE.iter().for_each(|slot| slot.state.store(FREE, SeqCst));
+        Self::claim().unwrap_or_else(|| Self { previous: Vec::new() })
+    }
+
+    /// The signals that were ignored when premain started, which a program inherits. Rust's runtime ignores SIGPIPE.
+    pub fn inherited_ignores(&self) -> impl Iterator<Item = i32> {
+        let ignored = self.previous.iter().filter(|(_, action)| action.sa_sigaction == libc::SIG_IGN);
+        ignored.map(|&(signal, _)| signal).filter(|&signal| signal != libc::SIGPIPE)
+    }
+
+    pub fn set_waker(&self, waker: Option<Waker>) {
+        let old = WAKER.swap(waker.map_or(null_mut(), |waker| Box::into_raw(Box::new(waker))), SeqCst);
+        while HANDLERS_RUNNING.load(SeqCst) != 0 {
+            std::thread::yield_now();
+        }
+        if !old.is_null() {
+            // SAFETY: it came from `Box::into_raw`, and every handler that could have loaded it has finished.
+            drop(unsafe { Box::from_raw(old) });
+        }
+    }
+
+    /// The terminal driver and `wait` behave differently for a process that ignores certain signals.
+    pub fn set_ignored(&self, signal: i32, ignored: bool) {
+        if is_relayed(signal) {
+            set_handler(signal, if ignored { libc::SIG_IGN } else { enqueue as *const () as usize });
+        }
+    }
+
+    /// The oldest signal that has not been taken. One thread at a time may call this.
+    pub fn take(&self) -> Option<RawInfo> {
+        let filled = QUEUE.iter().filter(|slot| !matches!(slot.state.load(SeqCst), FREE | FILLING));
+        let slot = filled.min_by_key(|slot| slot.state.load(SeqCst))?;
+        let info = slot.info.each_ref().map(|word| word.load(SeqCst));
+        slot.state.store(FREE, SeqCst);
+        Some(info)
+    }
+
+    /// Lets the host take the signal's default action: end the process, or stop it until it is continued.
+    pub fn take_default_action(&self, signal: i32) {
+        let previous = set_handler(signal, libc::SIG_DFL);
+        // SAFETY: plain calls; the second puts back the action that was just replaced.
+        unsafe {
+            libc::kill(libc::getpid(), signal);
+            libc::sigaction(signal, &previous, null_mut());
+        }
+    }
+}
+
+impl Drop for Receiver {
+    fn drop(&mut self) {
+        for (signal, action) in &self.previous {
+            // SAFETY: this is the action that `claim` replaced.
+            unsafe { libc::sigaction(*signal, action, null_mut()) };
+        }
+        self.set_waker(None);
+        while self.take().is_some() {}
+        CLAIMED.store(false, SeqCst);
+    }
+}
+
+extern "C" fn enqueue(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+    // SAFETY: the kernel passes an aligned `siginfo_t` of 128 bytes, and a sender's id is readable for any signal.
+    let (info, from_self) = unsafe { (info.cast::<RawInfo>().read(), (*info).si_pid() == libc::getpid()) };
+    // A broken pipe may be the emulator's own. The guest's are reported by the call that met them.
+    if signal == libc::SIGPIPE && from_self {
+        return;
+    }
+    HANDLERS_RUNNING.fetch_add(1, SeqCst);
+    if let Some(slot) = QUEUE.iter().find(|slot| slot.state.compare_exchange(FREE, FILLING, SeqCst, SeqCst).is_ok()) {
+        slot.info.iter().zip(info).for_each(|(word, value)| word.store(value, SeqCst));
+        slot.state.store(ARRIVALS.fetch_add(1, SeqCst) + 1, SeqCst);
+    }
+    // SAFETY: `set_waker` does not free a waker while a handler is running.
+    if let Some(wake) = unsafe { WAKER.load(SeqCst).as_ref() } {
+        wake();
+    }
+    HANDLERS_RUNNING.fetch_sub(1, SeqCst);
+}
+
+/// Runs `body` with these signals (bit 0 is signal 1) blocked in the calling thread, where they are relayed ones.
+pub fn with_blocked<T>(signals: u64, body: impl FnOnce() -> T) -> T {
+    let relayed = (1..=64).filter(|&signal| is_relayed(signal)).fold(0u64, |set, signal| set | 1 << (signal - 1));
+    let mut previous = 0u64;
+    // SAFETY: both sets have the eight bytes that are declared.
+    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_BLOCK, &(signals & relayed), &mut previous, 8) };
+    let result = body();
+    // SAFETY: as above.
+    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &previous, 0, 8) };
+    result
+}
