@@ -106,15 +106,13 @@ impl Program {
 impl Prepared {
     /// Loads the program and runs it on the calling thread. Its descendants end with it.
     pub fn run(&self) -> Stop {
-        let start = if self.is_windows { crate::windows::library::start } else { START_LINUX };
+        let start = if self.is_windows { crate::windows::library::start } else { crate::linux::start };
         let stop = start(&self.world, &self.launch);
         self.world.stop(Stop::Cancelled);
         self.world.files.clean_up();
         stop
     }
 }
-
-const START_LINUX: fn(&Arc<World>, &Launch) -> Stop = |_, _| Stop::Unsupported("Linux".into());
 
 /// Anything else goes to the Linux loader, which also runs scripts, and explains a file that it cannot load.
 fn looks_like_pe(path: &Path) -> bool {
