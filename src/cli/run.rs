@@ -1,7 +1,9 @@
 //! Running a program, and saying what went wrong if something did.
 
 use std::io::Write;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::machine::{Stop, World};
 use crate::process::Program;
@@ -14,15 +16,29 @@ pub fn run(program: &Program, stats: bool) -> u8 {
         Err(stop) => return explain(&stop),
     };
     super::confine::confine(program);
-    let stop = prepared.run();
+    let stop = prepared.world.blame_memory_limit(prepared.run());
     let status = explain(&stop);
     if status != 0 {
         hint_at_mount(&prepared.world);
     }
     if stats {
-        say(format_args!("{} instructions in {:.3?}", prepared.world.instructions(), start.elapsed()));
+        print_stats(&prepared.world, start.elapsed());
     }
     status
+}
+
+fn print_stats(world: &World, elapsed: Duration) {
+    let processor = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
+    let (instructions, traces) = (world.instructions(), world.traces());
+    let _ = writeln!(
+        std::io::stderr(),
+        "instructions    {instructions}\n\
+         per second      {:.0} million\n\
+         traces          {traces}\n\
+         elapsed time    {elapsed:.2?}\n\
+         processor time  {processor:.2?}",
+        instructions as f64 / elapsed.as_secs_f64() / 1e6,
+    );
 }
 
 /// A closed standard error is no reason to fail.

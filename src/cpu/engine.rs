@@ -36,9 +36,9 @@ impl Engine {
         Ok(Self { code, translator })
     }
 
-    /// How many traces have been translated; `None` if this is the interpreter.
-    pub fn traces(&self) -> Option<u64> {
-        self.translator.as_ref().map(|translator| translator.traces())
+    /// How many traces have been translated.
+    pub fn traces(&self) -> u64 {
+        self.translator.as_ref().map_or(0, |translator| translator.traces.load(std::sync::atomic::Ordering::Relaxed))
     }
 
     /// For the calling thread, to which `interrupt` is attached.

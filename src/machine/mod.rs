@@ -71,10 +71,6 @@ impl Machine {
         self.memory.width()
     }
 
-    pub fn engine(&self) -> &Engine {
-        &self.engine
-    }
-
     /// Reports an event. `event` is only called if someone is listening.
     #[inline]
     pub fn emit(&self, event: impl FnOnce() -> Event) {
@@ -103,5 +99,11 @@ impl Machine {
     #[inline]
     pub fn check_running(&self) -> Result<(), Stop> {
         self.stop.get().map_or(Ok(()), |stop| Err(stop.clone()))
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        self.world.record_end(self);
     }
 }

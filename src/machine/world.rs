@@ -1,6 +1,6 @@
 //! What a process shares with its descendants: settings, files, time, randomness and whoever is watching.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
@@ -63,6 +63,9 @@ pub struct World {
     pub(super) turns: Option<Arc<Turns>>,
     pub(super) instructions: AtomicU64,
     pub(super) thread_count: AtomicU32,
+    /// What the processes that are gone have left on record.
+    traces: AtomicU64,
+    memory_refused: AtomicBool,
     random: Option<Mutex<fastrand::Rng>>,
     machine_count: AtomicU32,
     machines: Mutex<Vec<Weak<Machine>>>,
@@ -81,6 +84,8 @@ impl World {
             turns: deterministic.then(Arc::default),
             instructions: AtomicU64::new(0),
             thread_count: AtomicU32::new(0),
+            traces: AtomicU64::new(0),
+            memory_refused: AtomicBool::new(false),
             random: deterministic.then(|| Mutex::new(fastrand::Rng::with_seed(1))),
             machine_count: AtomicU32::new(0),
             machines: Mutex::default(),
@@ -99,6 +104,24 @@ impl World {
     /// Instructions executed so far by all threads, if the settings count them.
     pub fn instructions(&self) -> u64 {
         self.instructions.load(Ordering::Relaxed)
+    }
+
+    /// How many traces the translator has made.
+    pub fn traces(&self) -> u64 {
+        let live: u64 = self.machines().iter().map(|machine| machine.engine.traces()).sum();
+        live + self.traces.load(Ordering::Relaxed)
+    }
+
+    /// A guest that is refused memory sees an ordinary error. If it then fails, the limit is the reason.
+    pub fn blame_memory_limit(&self, stop: Stop) -> Stop {
+        let refused = self.machines().iter().any(|machine| machine.memory.limit_reached());
+        let refused = refused || self.memory_refused.load(Ordering::Relaxed);
+        if refused && !matches!(stop, Stop::Exited(0) | Stop::Limit(_)) { Limit::Memory.into() } else { stop }
+    }
+
+    pub(super) fn record_end(&self, machine: &Machine) {
+        self.traces.fetch_add(machine.engine.traces(), Ordering::Relaxed);
+        self.memory_refused.fetch_or(machine.memory.limit_reached(), Ordering::Relaxed);
     }
 
     /// The host's secure random bytes, or a fixed sequence in deterministic mode.

@@ -37,6 +37,10 @@ impl Address {
         Self { base: Some(base), index: None, displacement }
     }
 
+    pub fn needs_rex(self) -> bool {
+        extension_bits(0, Operand::Host(self)) != 0
+    }
+
     pub const fn sum(base: Reg, index: Reg) -> Self {
         Self { base: Some(base), index: Some((index, 1)), displacement: 0 }
     }

@@ -88,7 +88,6 @@ struct Located {
 pub struct Cache {
     /// The first free offset.
     pub end: u32,
-    pub traces_made: u64,
     misses: [u32; 2],
     index: FxHashMap<u64, Located>,
     traces: Vec<Trace>,
@@ -117,7 +116,7 @@ impl Cache {
     /// # Safety
     /// No thread is in translated code, or about to enter it.
     pub unsafe fn reset(&mut self, arena: &Arena, assembler: &mut Assembler) {
-        *self = Self { traces_made: self.traces_made, ..Self::default() };
+        *self = Self::default();
         arena.clear_marks();
         assembler.restart(CODE.start);
         for (table, reason) in [(Table::Jumps, reason::JUMP_MISS), (Table::Calls, reason::CALL_MISS)] {
@@ -150,7 +149,6 @@ impl Cache {
         arena.write(self.end, &assembler.bytes);
         arena.add_marks(&translation.marks);
         self.end = assembler.here();
-        self.traces_made += 1;
         let (trace, first_entry) = (self.traces.len() as u32, self.entries.len() as u32);
         for source in &translation.sources {
             for page in (page_floor(source.start)..source.end).step_by(PAGE_SIZE as usize) {

@@ -80,7 +80,8 @@ impl Classifier {
                 // A bit offset in a register reaches far beyond the operand.
                 let bit_string = matches!(instruction.mnemonic(), Bt | Btc | Btr | Bts)
                     && instruction.op1_kind() == OpKind::Register;
-                size == self.width.bytes() as usize && !bit_string
+                let odd_gather = instruction.is_vsib() && (overridden || instruction.memory_base() == Register::None);
+                size == self.width.bytes() as usize && !bit_string && !odd_gather
             }
             OpKind::MemorySegESI | OpKind::MemoryESEDI => !self.width.is_64() && !overridden,
             OpKind::MemorySegRSI | OpKind::MemoryESRDI => !overridden,
@@ -132,7 +133,7 @@ fn copied(instruction: &Instruction, deterministic: bool) -> Class {
         Div | Idiv => Class::Arithmetic,
         Wait | Emms => Class::X87,
         // Addresses that are not a plain operand, or images that would show the host's addresses and features.
-        _ if instruction.is_vsib() => Class::Interpret,
+        _ if instruction.is_vsib64() => Class::Interpret,
         Maskmovq | Maskmovdqu | Vmaskmovdqu | Fldenv | Fstenv | Fnstenv | Fsave | Fnsave | Frstor => Class::Interpret,
         // Results that differ between processors.
         Fsin | Fcos | Fsincos | Fptan | Fpatan | F2xm1 | Fyl2x | Fyl2xp1 | Fprem | Fprem1 | Rcpps | Rcpss | Rsqrtps

@@ -43,6 +43,8 @@ use compile::Compiler;
 pub struct Translator {
     code: Arc<CodeSpace>,
     counting: bool,
+    /// How many traces have been translated.
+    pub traces: AtomicU64,
     arena: Arena,
     /// Changes whenever code is dropped, so a host address is good for as long as this stays the same.
     generation: AtomicU64,
@@ -79,12 +81,7 @@ impl Translator {
             move || signal_running(&runners)
         });
         let workshop = Mutex::new(Workshop { cache, compiler, epoch: code.memory.code_epoch() });
-        Ok(Self { code, counting, arena, generation: AtomicU64::new(0), runners, workshop })
-    }
-
-    /// How many traces have been translated.
-    pub fn traces(&self) -> u64 {
-        self.workshop.lock().cache.traces_made
+        Ok(Self { code, counting, traces: AtomicU64::new(0), arena, generation: AtomicU64::new(0), runners, workshop })
     }
 
     /// Returns once no thread is in translated code. They come back only through the workshop, which the caller holds.
@@ -125,6 +122,7 @@ impl Translator {
                     return None;
                 }
                 cache.publish(&self.arena, &mut compiler.assembler, &compiler.translation);
+                self.traces.fetch_add(1, SeqCst);
             }
         }
         cache.find(guest, Arrival::Jump)

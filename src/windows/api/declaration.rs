@@ -83,6 +83,10 @@ impl Export {
             }
             _ => code.push(RET),
         }
+        if let routine @ [_, ..] = super::shortcuts::routine(self.name, width) {
+            code.extend(routine);
+            code.extend(host_call_instruction(CALLBACK_RETURN));
+        }
     }
 }
 

@@ -52,6 +52,8 @@ struct Call {
     /// The callee returns with its stack pointer here, whether or not it pops the arguments.
     arguments: Range<u64>,
     caller: CallerState,
+    /// The callee is the routine after the function's stub, which has no frame of its own.
+    is_routine: bool,
     job: Option<Job>,
 }
 
@@ -148,7 +150,12 @@ impl Thread {
             self.memory().write_word(start + index as u64 * word, argument)?;
         }
         let caller = CallerState { gpr: self.cpu.gpr, rip: self.cpu.rip };
-        self.suspended.calls.push(Call { arguments: start..start + size, caller, job: None });
+        self.suspended.calls.push(Call {
+            arguments: start..start + size,
+            caller,
+            is_routine: function == self.guest.cpu.rip + 1,
+            job: None,
+        });
         in_registers.iter().zip(arguments).for_each(|(&register, &argument)| self.cpu.gpr[register] = argument);
         self.cpu.set_gpr(RSP, start - word);
         self.cpu.rip = width.truncate(function);
@@ -167,10 +174,14 @@ impl Thread {
         }
     }
 
-    /// If a frame returns to [`Process::callback_return`](crate::windows::Process::callback_return) with this stack
-    /// pointer, the registers of the built-in function that made the call.
-    pub fn caller_state(&self, stack_pointer: u64) -> Option<&CallerState> {
-        self.suspended.calls.iter().rev().find(|call| call.returns_with(stack_pointer)).map(|call| &call.caller)
+    /// If a frame that returns to this address with this stack pointer was called by a built-in function, or by the
+    /// routine that follows its stub, the registers of that function.
+    pub fn caller_state(&self, address: u64, stack_pointer: u64) -> Option<&CallerState> {
+        const LONGEST_ROUTINE: u64 = 1024;
+        let Call { caller, is_routine, .. } =
+            self.suspended.calls.iter().rev().find(|call| call.returns_with(stack_pointer))?;
+        let in_routine = *is_routine && address.wrapping_sub(caller.rip) < LONGEST_ROUTINE;
+        (in_routine || address == self.process.callback_return()).then_some(caller)
     }
 
     /// The job whose call has just returned, with the registers put back as they were before it.

@@ -44,68 +44,34 @@ impl<'a> Array<'a> {
         Ok((result as i32).cmp(&0))
     }
 
-    async fn greater(&mut self, left: u64, right: u64) -> Result<bool> {
-        Ok(self.order_of(self.element(left), right).await?.is_gt())
-    }
-
-    fn swap(&self, left: u64, right: u64) -> Result<()> {
-        const STEP: u64 = 64;
-        let (memory, mut buffers) = (self.task.memory(), [[0; STEP as usize]; 2]);
-        for offset in (0..if left == right { 0 } else { self.size }).step_by(STEP as usize) {
-            let size = STEP.min(self.size - offset) as usize;
-            let [left, right] = [left, right].map(|index| self.element(index).byte_add(offset).address());
-            memory.read_bytes(left, &mut buffers[0][..size])?;
-            memory.read_bytes(right, &mut buffers[1][..size])?;
-            memory.write_bytes(left, &buffers[1][..size])?;
-            memory.write_bytes(right, &buffers[0][..size])?;
-        }
-        Ok(())
-    }
-
-    async fn select(&mut self, first: u64, last: u64) -> Result<()> {
-        for end in (first + 1..=last).rev() {
-            let mut largest = first;
-            for candidate in first + 1..=end {
-                if self.greater(candidate, largest).await? {
-                    largest = candidate;
-                }
-            }
-            self.swap(largest, end)?;
-        }
-        Ok(())
-    }
-
-    /// Splits a range around the median of its ends and middle. Returns the last index of the lower part and the
-    /// first of the upper; what lies between equals the pivot.
-    async fn partition(&mut self, first: u64, last: u64) -> Result<(u64, u64)> {
-        let mut pivot = first + (last - first).div_ceil(2);
-        for (left, right) in [(first, pivot), (first, last), (pivot, last)] {
-            if self.greater(left, right).await? {
-                self.swap(left, right)?;
-            }
-        }
-        let (mut low, mut high) = (first, last);
-        loop {
-            low += 1;
-            while low <= last && (low == pivot || !self.greater(low, pivot).await?) {
-                low += 1;
-            }
-            high -= 1;
-            while high > pivot && self.greater(high, pivot).await? {
-                high -= 1;
-            }
-            if high < low {
-                break;
-            }
-            self.swap(low, high)?;
-            if pivot == high {
-                pivot = low;
-            }
-        }
-        while high > first && (high == pivot || self.order_of(self.element(high), pivot).await?.is_eq()) {
-            high -= 1;
-        }
-        Ok((high, low))
+    /// Runs `sort_step`, the guest routine after the stub's `ret`. It sorts a short range. A long one it splits, and
+    /// then this returns the last index of the lower part and the first of the upper; what lies between is in place.
+    async fn step(&mut self, first: u64, last: u64) -> Result<Option<(u64, u64)>> {
+        const FIRST_VARIABLE: usize = 4;
+        const LOW_END: u64 = 11;
+        const HIGH_END: u64 = 12;
+        let pivot = (last - first >= SHORT).then(|| self.element(first + (last - first).div_ceil(2)));
+        let variables = [
+            self.element(first).address(),
+            self.element(last).address(),
+            pivot.unwrap_or_default().address(),
+            self.size,
+            self.compare.address(),
+            self.context.is_some().into(),
+            self.context.unwrap_or_default().address(),
+        ];
+        let mut arguments = [0; HIGH_END as usize + 1];
+        arguments[FIRST_VARIABLE..][..variables.len()].copy_from_slice(&variables);
+        let (routine, width, mut stack) = (self.task.cpu.rip + 1, self.task.width(), 0);
+        self.task.call_with(routine, &arguments, |cpu| stack = cpu.stack_pointer() + width.bytes()).await?;
+        let index = |slot: u64| -> Result<u64> {
+            let address = self.task.memory().read_word(stack + slot * width.bytes())?;
+            Ok(address.saturating_sub(self.base.address()) / self.size)
+        };
+        // The bounds only matter if the comparison function wrote over them.
+        pivot
+            .map(|_| Ok((index(HIGH_END)?.clamp(first, last - 1), index(LOW_END)?.clamp(first + 1, last + 1))))
+            .transpose()
     }
 }
 
@@ -121,11 +87,10 @@ async fn sort<const CONTEXT: bool>(
     let mut array = Array::new(task, base, count.0, size.0, compare, CONTEXT.then_some(context))?;
     let mut pending = vec![(0, count.0.saturating_sub(1))];
     while let Some((first, last)) = pending.pop() {
-        if last.saturating_sub(first) < SHORT {
-            array.select(first, last).await?;
+        if first >= last {
             continue;
         }
-        let (lower_last, upper_first) = array.partition(first, last).await?;
+        let Some((lower_last, upper_first)) = array.step(first, last).await? else { continue };
         let mut parts = [(first, lower_last), (upper_first, last)];
         // The smaller part comes next, which bounds the list.
         if lower_last - first < last.saturating_sub(upper_first) {

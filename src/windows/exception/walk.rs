@@ -64,8 +64,9 @@ impl Walk {
         if !self.stack.contains(&stack_pointer) {
             return Ok(Step::Lost);
         }
-        if self.registers.rip == task.process.callback_return() {
-            let Some(caller) = task.caller_state(stack_pointer) else { return Ok(Step::Lost) };
+        let built_in = task.caller_state(self.registers.rip, stack_pointer);
+        if built_in.is_some() || self.registers.rip == task.process.callback_return() {
+            let Some(caller) = built_in else { return Ok(Step::Lost) };
             (self.registers.gpr, self.registers.rip) = (caller.gpr, caller.rip);
             if !self.stack.contains(&self.registers.stack_pointer()) || task.machine.module_at(caller.rip).is_none() {
                 return Ok(Step::End);

@@ -6,7 +6,7 @@
 
 use iced_x86::{Code, EncodingKind, Instruction, InstructionInfoOptions, Mnemonic, OpAccess, OpKind, Register};
 
-use super::super::assembler::{Address, GUEST_STACK, Operand, RSP, Reg, SCRATCH, frame};
+use super::super::assembler::{Address, GUEST_STACK, Operand, RSI, RSP, Reg, SCRATCH, frame};
 use super::super::frame::slot;
 use super::{Loan, Scratch, Trace};
 use crate::memory::LOWEST_ADDRESS;
@@ -129,7 +129,7 @@ impl Trace<'_> {
         load.set_code(self.width.pick(Code::Mov_r32_rm32, Code::Mov_r64_rm64));
         load.set_op0_register(self.width.pick(Register::EAX, Register::RAX) + u32::from(SCRATCH));
         load.set_op1_kind(OpKind::Memory);
-        self.set_memory(&mut load, memory, &temporaries)?;
+        self.set_memory(&mut load, self.host_address(memory, &temporaries)?, matches!(memory, Memory::Segment(..)));
         self.out.encode(&load)?;
         self.scratch = Scratch::Nothing;
         self.give_back(&temporaries);
@@ -151,6 +151,11 @@ impl Trace<'_> {
         {
             return self.load_address(instruction.op0_register(), value);
         }
+        let gathers = instruction.is_vsib();
+        if gathers {
+            // Its 32-bit indices stay within the guard only from a base that is inside the window.
+            self.bounds.forget(instruction.memory_base().number() as Reg);
+        }
         if uses.named & 1 << RSP != 0 {
             self.apply_stack_delta();
         }
@@ -169,7 +174,7 @@ impl Trace<'_> {
         }
         if self.width.is_64() {
             let address = if let Memory::Relative(address) = memory { Some(address) } else { None };
-            let masked = matches!(mnemonic, Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq);
+            let masked = gathers || matches!(mnemonic, Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq);
             if let Some(address) = address.filter(|_| accesses && !masked) {
                 self.bounds.learn(address);
             }
@@ -405,16 +410,19 @@ impl Trace<'_> {
         })
     }
 
-    fn set_memory(&self, instruction: &mut Instruction, memory: Memory, temporaries: &Temporaries) -> Option<()> {
-        let Address { base, index, displacement } = self.host_address(memory, temporaries)?;
+    /// `unwrapped` if the base may hold a sum of more than 32 bits.
+    fn set_memory(&self, instruction: &mut Instruction, address: Address, unwrapped: bool) {
+        let Address { base, index, displacement } = address;
         // A 32-bit guest is confined by the address-size prefix, which a short displacement can do without.
         let short = base.is_some() && index.is_none() && displacement.unsigned_abs() < SHORT_DISPLACEMENT;
         let is_lea = instruction.mnemonic() == Mnemonic::Lea;
-        let wide = self.width.is_64() || is_lea || short && !matches!(memory, Memory::Segment(..));
+        let wide = self.width.is_64() || is_lea || short && !unwrapped && !instruction.is_vsib();
         let register = |number: Reg| if wide { Register::RAX } else { Register::EAX } + u32::from(number);
         instruction.set_memory_base(base.map_or(Register::None, register));
-        instruction.set_memory_index(index.map_or(Register::None, |(index, _)| register(index)));
-        instruction.set_memory_index_scale(index.map_or(1, |(_, scale)| scale.into()));
+        if !instruction.is_vsib() {
+            instruction.set_memory_index(index.map_or(Register::None, |(index, _)| register(index)));
+            instruction.set_memory_index_scale(index.map_or(1, |(_, scale)| scale.into()));
+        }
         instruction.set_memory_displacement64(if wide { displacement as u64 } else { u64::from(displacement as u32) });
         instruction.set_memory_displ_size(match (base, wide) {
             (Some(_), _) => u32::from(displacement != 0),
@@ -422,7 +430,6 @@ impl Trace<'_> {
             (None, false) => 4,
         });
         instruction.set_segment_prefix(if self.out.segmented && !is_lea { Register::GS } else { Register::None });
-        Some(())
     }
 
     fn encode(&mut self, original: &Instruction, memory: Memory, uses: Uses, temporaries: &Temporaries) -> Option<()> {
@@ -452,10 +459,29 @@ impl Trace<'_> {
                 instruction.set_op_register(operand, resized(temporaries.host(guest), register.size()));
             }
         }
-        if memory != Memory::None {
-            self.set_memory(&mut instruction, memory, temporaries)?;
+        if memory == Memory::None {
+            return self.out.encode(&instruction);
         }
+        let address = self.host_address(memory, temporaries)?;
+        let names_high_byte = [original.op0_register(), original.op1_register()]
+            .iter()
+            .any(|register| (Register::AH..=Register::BH).contains(register));
+        if names_high_byte && address.needs_rex() && temporaries.borrowed.is_none() {
+            return self.encode_through_rsi(instruction, address);
+        }
+        self.set_memory(&mut instruction, address, matches!(memory, Memory::Segment(..)));
         self.out.encode(&instruction)
+    }
+
+    /// AH to BH cannot be encoded together with R8 to R15, so the address goes through an older register.
+    fn encode_through_rsi(&mut self, mut instruction: Instruction, address: Address) -> Option<()> {
+        self.out.store(true, frame(slot!(saved)), RSI);
+        self.mark_with(Loan::of(RSI));
+        self.out.lea(self.width.is_64(), RSI, address);
+        self.set_memory(&mut instruction, Address::at(RSI, 0), false);
+        self.out.encode(&instruction)?;
+        self.out.load(true, RSI, frame(slot!(saved)));
+        Some(())
     }
 }
 

@@ -178,3 +178,48 @@
     cmp eax, 0xff0
     ja \label
 .endm
+
+# For `sort_step`, whose variables are slots on the stack.
+.macro copy_slot A, SP, to, from
+    mov \A, [\SP + \from]
+    mov [\SP + \to], \A
+.endm
+
+.macro compare_slots A, SP, left, right
+    mov \A, [\SP + \left]
+    cmp \A, [\SP + \right]
+.endm
+
+.macro step_slot A, SP, operation, slot
+    mov \A, [\SP + element_size]
+    \operation [\SP + \slot], \A
+.endm
+
+.macro swap R, A, B, SP, left, right
+    mov \A, [\SP + \left]
+    mov \B, [\SP + \right]
+    mov \R, [\SP + element_size]
+    call 30f
+.endm
+
+# Calls the comparison function on two elements, and sets the flags by its result.
+.macro order A, B, SP, left, right
+    mov \A, [\SP + \left]
+    mov \B, [\SP + \right]
+    cmp byte ptr [\SP + has_context], 0
+    je 1f
+    .if bits == 32
+        mov [esp + 8], edx
+    .else
+        mov r8, rdx
+    .endif
+    mov \B, \A
+    mov \A, [\SP + context]
+1:
+    .if bits == 32
+        mov [esp], ecx
+        mov [esp + 4], edx
+    .endif
+    call [\SP + comparison]
+    test eax, eax
+.endm

@@ -9,8 +9,9 @@ use crate::memory::Width;
 
 std::arch::global_asm!(
     include_str!("macros.s"),
-    ".macro premain_shortcuts R, A, B, C, WORD, TEB",
+    ".macro premain_shortcuts R, A, B, C, SP, WORD, TEB",
     include_str!("memory.s"),
+    include_str!("sort.s"),
     include_str!("thread.s"),
     ".endm",
     ".pushsection .rodata.premain_shortcuts, \"a\"",
@@ -19,16 +20,16 @@ std::arch::global_asm!(
     "premain_shortcut_table:",
     ".code32",
     ".set bits, 32",
-    "premain_shortcuts eax, ecx, edx, ebx, 4, fs",
+    "premain_shortcuts eax, ecx, edx, ebx, esp, 4, fs",
     ".code64",
     ".set bits, 64",
-    "premain_shortcuts rax, rcx, rdx, r8, 8, gs",
+    "premain_shortcuts rax, rcx, rdx, r8, rsp, 8, gs",
     ".org premain_shortcut_table + {size}",
     ".popsection",
     size = const TABLE_SIZE,
 );
 
-const TABLE_SIZE: usize = 4096;
+const TABLE_SIZE: usize = 6144;
 
 unsafe extern "C" {
     /// Records of a width in bits, the lengths of a name and of code in 8 and 16 bits, the name, and the code.
@@ -37,8 +38,8 @@ unsafe extern "C" {
 
 /// The shortcut of the export with this name; empty for most.
 pub fn shortcut(export: &str, width: Width) -> &'static [u8] {
-    let wanted = match export {
-        "memmove" => "memcpy",
+    match export {
+        "memmove" => find("memcpy", width),
         "memcpy"
         | "memset"
         | "memcmp"
@@ -55,9 +56,17 @@ pub fn shortcut(export: &str, width: Width) -> &'static [u8] {
         | "EnterCriticalSection"
         | "LeaveCriticalSection"
         | "AcquireSRWLockExclusive"
-        | "ReleaseSRWLockExclusive" => export,
-        _ => return &[],
-    };
+        | "ReleaseSRWLockExclusive" => find(export, width),
+        _ => &[],
+    }
+}
+
+/// The guest routine that follows the stub of the export with this name; empty for most.
+pub fn routine(export: &str, width: Width) -> &'static [u8] {
+    if matches!(export, "qsort" | "qsort_s") { find("sort_step", width) } else { &[] }
+}
+
+fn find(wanted: &str, width: Width) -> &'static [u8] {
     let mut table = &premain_shortcut_table[..];
     while let &[bits @ (32 | 64), name_length, low, high, ref rest @ ..] = table {
         let (name, rest) = rest.split_at(name_length.into());
