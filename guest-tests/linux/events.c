@@ -51,8 +51,9 @@ static void sockets(void) {
     CALL(getsockopt, peer, SOL_SOCKET, SO_DOMAIN, &value, &size), SHOW(value);
 
     CALL(socketpair, AF_UNIX, SOCK_DGRAM, 0, pair);
-    struct { struct cmsghdr header; int fd; } control = {{.cmsg_len = CMSG_LEN(4), SOL_SOCKET, SCM_RIGHTS}, peer};
-    struct msghdr message = {.msg_iov = &(struct iovec){buffer, 3}, 1, .msg_control = &control, sizeof control};
+    struct { struct cmsghdr header; int fd; } control = {{.cmsg_len = CMSG_LEN(4), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}, peer};
+    struct msghdr message = {.msg_iov = &(struct iovec){buffer, 3}, .msg_iovlen = 1, .msg_control = &control};
+    message.msg_controllen = sizeof control;
     CALL(sendmsg, pair[0], &message, 0), CALL(recvmsg, pair[1], &message, 0), SHOW(control.fd);
     CALL(read, control.fd, buffer, 9);
 }

@@ -42,7 +42,7 @@ static void jobs(void) {
     SHOW(waitpid(child, &status, WCONTINUED) == child), SHOW(status), kill(-child, SIGTERM);
     CALL(waitid, 3, RAW(pidfd_open, child, 0), &info, WEXITED | WNOWAIT, NULL), SHOW(info.si_code * 100 + info.si_status);
     SHOW(status_of(child)), CALL(wait4, -1, NULL, 0, NULL), CALL(kill, child, 0);
-    BY_WIDTH(RAW(waitpid, -1, NULL, 0), 0);
+    (void)BY_WIDTH(RAW(waitpid, -1, NULL, 0), 0);
 
     sigset_t set;
     sigemptyset(&set), sigaddset(&set, SIGUSR1), sigaddset(&set, SIGCHLD), sigprocmask(SIG_BLOCK, &set, NULL);
@@ -50,7 +50,7 @@ static void jobs(void) {
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
         SHOW(setsid() == getpid() && RAW(getpgrp) == getpid());
         sigqueue(getppid(), SIGUSR1, (union sigval){.sival_int = 42});
-        *(volatile int *)8 = 0;
+        *(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 0;
     }
     SHOW(status_of(child) & 0x7f);
     SHOW(sigwaitinfo(&set, &info)), SHOW(info.si_pid == child ? info.si_value.sival_int : 0), SHOW(sigwaitinfo(&set, &info));

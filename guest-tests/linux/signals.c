@@ -7,7 +7,7 @@
 #include <ucontext.h>
 
 static volatile sig_atomic_t count;
-static char alternate[65536], *page;
+static char alternate[65536], *volatile page;
 static sigjmp_buf escape;
 static int ends[2];
 

@@ -62,7 +62,7 @@ int main(int count, char **arguments) {
     size_t size;
     CALL(futex, &word, 0, 0, NULL), CALL(futex, &word, 0, 1, &(KernelTime){0, 1000}), CALL(futex, &word, 1, 1);
     CALL(futex, &word, 5, 1, 1, &other, 0x10003000), SHOW(other), CALL(futex, &word, 4, 1, 1, &other, 2);
-    BY_WIDTH(CALL(futex_time64, &word, 0, 1, &(KernelTime64){0, 1000}), 0);
+    (void)BY_WIDTH(CALL(futex_time64, &word, 0, 1, &(KernelTime64){0, 1000}), 0);
     CALL(get_robust_list, 0, &head, &size), SHOW(size), CALL(sched_yield);
 
     sem_t *shared = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

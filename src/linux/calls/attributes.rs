@@ -37,12 +37,23 @@ const NO_FOLLOW: u32 = c::AT_SYMLINK_NOFOLLOW;
 const PATH_FLAGS: u32 = c::AT_SYMLINK_NOFOLLOW | c::AT_EMPTY_PATH;
 
 /// Calls `change` on a descriptor, possibly `O_PATH`, of a file that the guest may change.
-fn changing(task: &Task, at: Fd, path: Text, flags: Flags, change: impl Fn(BorrowedFd) -> Result<(), Errno>) -> Outcome<()> {
+fn changing(
+    task: &Task,
+    at: Fd,
+    path: Text,
+    flags: Flags,
+    change: impl Fn(BorrowedFd) -> Result<(), Errno>,
+) -> Outcome<()> {
     flags.allow_only(PATH_FLAGS)?;
     task.on_target(at, path, flags, |target| change_target(task, target, flags, &change))
 }
 
-fn change_target(task: &Task, target: &Target, flags: Flags, change: impl Fn(BorrowedFd) -> Result<(), Errno>) -> Outcome<()> {
+fn change_target(
+    task: &Task,
+    target: &Target,
+    flags: Flags,
+    change: impl Fn(BorrowedFd) -> Result<(), Errno>,
+) -> Outcome<()> {
     Ok(match target {
         Target::Path(path) => change(task.view().pin_to_change(path, flags.follow())?.as_fd()),
         Target::File(file) => change(file.to_change()?),
@@ -88,7 +99,8 @@ fn fchown(task: &mut Task, fd: Fd, user: u32, group: u32) -> Outcome<()> {
 }
 
 fn fchownat(task: &mut Task, at: Fd, path: Text, user: u32, group: u32, flags: Flags) -> Outcome<()> {
-    let (user, group) = ((user != u32::MAX).then(|| Uid::from_raw(user)), (group != u32::MAX).then(|| Gid::from_raw(group)));
+    let (user, group) =
+        ((user != u32::MAX).then(|| Uid::from_raw(user)), (group != u32::MAX).then(|| Gid::from_raw(group)));
     changing(task, at, path, flags, |file| host_fs::chownat(file, "", user, group, AtFlags::EMPTY_PATH))
 }
 
@@ -164,7 +176,8 @@ fn query_attributes(
     query: impl Fn(String, &mut [u8]) -> Result<usize, Errno>,
 ) -> Outcome {
     let ask = |file: BorrowedFd| {
-        let mut bytes = vec![0; size.min(c::XATTR_SIZE_MAX.into()) as usize];
+        let largest = c::XATTR_SIZE_MAX.into();
+        let mut bytes = vec![0; if size == 0 { largest } else { size.min(largest) } as usize];
         let length = query(descriptor_path(&file), &mut bytes)? as u64;
         if size == 0 { Ok(length) } else { task.put_bytes(buffer, length, &bytes) }
     };
@@ -188,14 +201,26 @@ fn listxattr<S: Subject, const FLAGS: u32>(task: &mut Task, subject: S, names: P
 /// The other namespaces grant capabilities and steer the host's security modules.
 fn changeable_attribute(task: &Task, name: Text) -> Outcome<OsString> {
     let name = name.read(task.memory())?;
-    require([&b"user."[..], b"system.posix_acl_"].iter().any(|start| name.as_bytes().starts_with(start)), Errno::NOTSUP)?;
+    require(
+        [&b"user."[..], b"system.posix_acl_"].iter().any(|start| name.as_bytes().starts_with(start)),
+        Errno::NOTSUP,
+    )?;
     Ok(name)
 }
 
-fn setxattr<S: Subject, const FLAGS: u32>(task: &mut Task, subject: S, name: Text, value: Ptr, size: u64, how: Flags) -> Outcome<()> {
+fn setxattr<S: Subject, const FLAGS: u32>(
+    task: &mut Task,
+    subject: S,
+    name: Text,
+    value: Ptr,
+    size: u64,
+    how: Flags,
+) -> Outcome<()> {
     require(size <= c::XATTR_SIZE_MAX.into(), Errno::TOOBIG)?;
     let (name, value) = (changeable_attribute(task, name)?, task.memory().read_vec(value.address(), size)?);
-    let set = |file: BorrowedFd| host_fs::setxattr(descriptor_path(&file), &name, &value, XattrFlags::from_bits_retain(how.0));
+    let set = |file: BorrowedFd| {
+        host_fs::setxattr(descriptor_path(&file), &name, &value, XattrFlags::from_bits_retain(how.0))
+    };
     subject.with(task, Flags(FLAGS), |target| change_target(task, target, Flags(FLAGS), set))
 }
 
