@@ -103,12 +103,20 @@ impl Default for Dispatcher {
 pub fn dispatch(task: &mut Task, abi: Width, number: u32) -> Outcome {
     let slot = task.space.dispatcher.0[usize::from(abi.is_64())].get(number as usize);
     let call = slot.and_then(|slot| *slot.get_or_init(|| find(abi, name_of(abi, number as usize)?)));
-    let registers = Registers::of(&task.thread.cpu, abi);
+    let registers = |task: &Task| Registers::of(&task.thread.cpu, abi);
     match call {
-        Some(call) if !task.process.world.wants_call(call.name) => (call.invoke)(task, registers),
-        Some(call) => invoke_and_report(task, call, registers),
+        Some(call) if !task.process.world.wants_call(call.name) => (call.invoke)(task, registers(task)),
+        _ if let Some(result) = intercept(task, abi, number) => Ok(result),
+        Some(call) => invoke_and_report(task, call, registers(task)),
         None => unimplemented_call(task, abi, number),
     }
+}
+
+/// Lets whoever runs the process answer in the kernel's place.
+#[cold]
+fn intercept(task: &mut Task, abi: Width, number: u32) -> Option<u64> {
+    let observer = task.process.world.observer.clone()?;
+    observer.intercept_system_call(&mut task.thread, name_of(abi, number as usize)?)
 }
 
 #[cold]
