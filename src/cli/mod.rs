@@ -4,6 +4,7 @@ mod confine;
 mod inspect;
 mod options;
 mod run;
+mod trace;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -36,6 +37,8 @@ struct Arguments {
 enum Command {
     /// Run a program; its input, output and exit status are the guest's
     Run(ProgramOptions),
+    /// Run a program, and tell the story of its load, start-up and exit
+    Trace(trace::Arguments),
     /// Load a file without running it, and say whether it would run
     Inspect(inspect::Options),
     /// Print a shell's completion script
@@ -53,7 +56,8 @@ pub fn main() -> ExitCode {
         }
     };
     ExitCode::from(match arguments.command {
-        Command::Run(options) => run::run(&options.program(), options.stats),
+        Command::Run(options) => run::run(&options.program(), options.stats, |_| None),
+        Command::Trace(arguments) => trace::trace(&arguments),
         Command::Inspect(options) => inspect::inspect(&options),
         Command::Completions { shell } => completions(shell),
     })

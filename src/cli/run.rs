@@ -7,17 +7,30 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::machine::{Stop, World};
 use crate::process::Program;
+use crate::symbols::Symbols;
+use crate::trace::{Phase, crash_report};
 
-/// Runs the program to its end and returns the command's exit status.
-pub fn run(program: &Program, stats: bool) -> u8 {
+/// Runs the program to its end and returns the command's exit status. `finish` is told why the program stopped
+/// before the user is, and returns the phase that it was in if it knows.
+pub fn run(program: &Program, stats: bool, finish: impl FnOnce(&Stop) -> Option<Phase>) -> u8 {
     let start = Instant::now();
     let prepared = match program.prepare() {
         Ok(prepared) => prepared,
-        Err(stop) => return explain(&stop),
+        Err(stop) => {
+            finish(&stop);
+            return explain(&stop);
+        }
     };
     super::confine::confine(program);
     let stop = prepared.world.blame_memory_limit(prepared.run());
-    let status = explain(&stop);
+    let phase = finish(&stop);
+    let status = match &stop {
+        Stop::Crashed(crash) => {
+            say(crash_report(crash, &Symbols::new(prepared.world.files.clone()), phase));
+            stop.exit_status()
+        }
+        _ => explain(&stop),
+    };
     if status != 0 {
         hint_at_mount(&prepared.world);
     }

@@ -1,6 +1,6 @@
 //! What both engines, in every thread of a process, execute from.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,7 +12,8 @@ pub struct CodeSpace {
     pub memory: Arc<Memory>,
     /// RDTSC and RDRAND derive from the instruction count, and the engines agree to the bit.
     pub deterministic: bool,
-    stop_points: RwLock<BTreeSet<u64>>,
+    /// How many times each has been added.
+    stop_points: RwLock<BTreeMap<u64, u32>>,
 }
 
 impl CodeSpace {
@@ -22,22 +23,28 @@ impl CodeSpace {
 
     /// Makes the engines stop before the instruction at `address`. The guest's bytes do not change.
     pub fn add_stop_point(&self, address: u64) {
-        if self.stop_points.write().insert(address) {
+        if *self.stop_points.write().entry(address).and_modify(|count| *count += 1).or_insert(1) == 1 {
             self.memory.invalidate_code(address..address.saturating_add(1));
         }
     }
 
+    /// Undoes one `add_stop_point`.
     pub fn remove_stop_point(&self, address: u64) {
-        if self.stop_points.write().remove(&address) {
+        let mut points = self.stop_points.write();
+        let Some(count) = points.get_mut(&address) else { return };
+        *count -= 1;
+        if *count == 0 {
+            points.remove(&address);
+            drop(points);
             self.memory.invalidate_code(address..address.saturating_add(1));
         }
     }
 
     pub fn is_stop_point(&self, address: u64) -> bool {
-        self.stop_points.read().contains(&address)
+        self.stop_points.read().contains_key(&address)
     }
 
     pub fn first_stop_point(&self, within: Range<u64>) -> Option<u64> {
-        self.stop_points.read().range(within).next().copied()
+        self.stop_points.read().range(within).next().map(|(&address, _)| address)
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{LoadError, Module};
+use super::{LoadError, Module, Stop};
 use crate::image::Image;
 use crate::image::pe::Symbol;
 use crate::memory::{Protection, Width};
@@ -119,6 +119,11 @@ pub enum Event {
     },
     ModuleUnmapped {
         module: Arc<Module>,
+    },
+    /// A built-in C runtime wrote out what its streams had buffered, as the process exits.
+    StreamsFlushed,
+    ProcessEnded {
+        stop: Stop,
     },
     /// An API function or system call. `result` is `None` if it did not return, or has not yet.
     Call {

@@ -90,10 +90,17 @@ impl Machine {
 
     /// Ends the process: every thread's next `run` or wait fails. The first reason stands, and is returned.
     pub fn stop(&self, reason: Stop) -> Stop {
-        let reason = self.stop.get_or_init(|| reason).clone();
+        let mut first = false;
+        let reason = self.stop.get_or_init(|| {
+            first = true;
+            reason
+        });
         std::sync::atomic::fence(Ordering::SeqCst);
         self.threads().iter().for_each(|thread| thread.interrupt());
-        reason
+        if first {
+            self.emit(|| Event::ProcessEnded { stop: reason.clone() });
+        }
+        reason.clone()
     }
 
     #[inline]

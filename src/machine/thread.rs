@@ -272,7 +272,8 @@ impl GuestThread {
             Some(driver) => driver.step(self.handle.id(), &mut self.executor, &mut self.cpu),
         };
         self.count_since(before);
-        Ok(exit)
+        // Single steps need not enter the engine.
+        Ok(exit.or((self.cpu.instructions >= self.pause_at).then_some(Exit::Budget)))
     }
 
     fn take_interrupt(&self) -> Result<bool, Stop> {
