@@ -22,7 +22,7 @@ pub const FAMILIES: &[Family] = &[functions::FAMILY, startup::FAMILY];
 #[derive(Default)]
 struct BlockLock(Mutex<u64>);
 
-fn parameters(process: &Process) -> Result<Ptr<ProcessParameters>, PageFault> {
+pub fn parameters(process: &Process) -> Result<Ptr<ProcessParameters>, PageFault> {
     Peb::process_parameters(Ptr::new(process.peb), process.machine.width()).read(&process.machine.memory)
 }
 

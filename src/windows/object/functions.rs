@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use zerocopy::IntoBytes;
 
-use super::Handle;
 use super::table::{ALL_ACCESS, INHERIT};
+use super::{Handle, downcast};
 use crate::loader::pe::layout::UnicodeString;
-use crate::memory::{Ptr, Value};
+use crate::memory::{Ptr, Value, Width};
 use crate::windows::api::{Family, KERNEL32, NTDLL, Result, Success, exports};
 use crate::windows::codes::{Error, Status};
+use crate::windows::io::File;
 use crate::windows::thread::ProcessObject;
-use crate::windows::{Process, Thread, text};
+use crate::windows::{Process, Thread, system, text};
 
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
     CloseHandle = close_handle;
@@ -26,7 +27,7 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
 pub const NATIVE: Family = exports! { stdcall in NTDLL:
     NtClose = nt_close;
     NtDuplicateObject = nt_duplicate_object;
-    NtQueryObject = nt_query_object, partial("basic and type information only");
+    NtQueryObject = nt_query_object, partial("basic and type information, and the names of files");
 };
 
 const DUPLICATE_CLOSE_SOURCE: u32 = 1;
@@ -137,6 +138,7 @@ fn nt_query_object(
     length: Ptr<u32>,
 ) -> Result<Status> {
     const BASIC_INFORMATION: u32 = 0;
+    const NAME_INFORMATION: u32 = 1;
     const TYPE_INFORMATION: u32 = 2;
     /// What follows the name in `PUBLIC_OBJECT_TYPE_INFORMATION`.
     const TYPE_RESERVED: u64 = 88;
@@ -150,16 +152,20 @@ fn nt_query_object(
             fields[..4].copy_from_slice(&[attributes, access, references - 1, references]);
             fields.as_bytes().to_vec()
         }
-        TYPE_INFORMATION => {
-            let (name, header) = (text::wide(object.type_name()), UnicodeString::size(width));
-            let mut bytes = vec![0; (header + TYPE_RESERVED) as usize];
-            let length = name.as_bytes().len() as u16;
-            let string =
-                UnicodeString { length, capacity: length + 2, buffer: buffer.byte_add(bytes.len() as u64).cast() };
-            string.encode(&mut bytes[..header as usize], width);
-            [&bytes, name.as_bytes(), &[0, 0]].concat()
+        NAME_INFORMATION => {
+            let name = downcast::<File>(object).and_then(|file| file.nt_name());
+            counted_string(&name.unwrap_or_default(), 0, buffer, width)
         }
+        TYPE_INFORMATION => counted_string(object.type_name(), TYPE_RESERVED, buffer, width),
         _ => return Err(Status::INVALID_INFO_CLASS.into()),
     };
-    crate::windows::system::return_information(thread.memory(), &bytes, buffer, capacity, length)
+    system::return_information(thread.memory(), &bytes, buffer, capacity, length)
+}
+
+/// A `UNICODE_STRING` for the address `at`, then `gap` zeros, then its text.
+fn counted_string(text: &str, gap: u64, at: Ptr, width: Width) -> Vec<u8> {
+    let (text, offset) = (text::wide(text), UnicodeString::size(width) + gap);
+    let length = text.as_bytes().len() as u16;
+    let string = UnicodeString { length, capacity: length.saturating_add(2), buffer: at.byte_add(offset).cast() };
+    [&system::encode(&string, width), &vec![0; gap as usize], text.as_bytes(), &[0, 0]].concat()
 }

@@ -7,6 +7,7 @@ mod host;
 mod interlocked;
 mod objects;
 mod once;
+mod pool;
 mod slim;
 mod timer;
 mod wait;
@@ -32,6 +33,8 @@ pub const FAMILIES: &[Family] = &[
     objects::WIN32,
     objects::NATIVE,
     once::FAMILY,
+    pool::LEGACY,
+    pool::MODERN,
     slim::WIN32,
     slim::NATIVE,
     timer::FAMILY,

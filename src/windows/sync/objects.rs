@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::guest_struct;
-use crate::memory::{Ptr, Word};
+use crate::memory::Ptr;
 use crate::windows::Thread;
 use crate::windows::api::{Char, Family, KERNEL32, NTDLL, Result, Str, Success, exports};
 use crate::windows::codes::{Error, Status};
+use crate::windows::io::ObjectAttributes;
 use crate::windows::object::{Handle, Object, SecurityAttributes, Signal, create_named, downcast, open_named};
 
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
@@ -91,10 +91,6 @@ fn create_event_ex<C: Char>(
     create_event(thread, attributes, flags & MANUAL_RESET != 0, flags & INITIAL_SET != 0, name)
 }
 
-guest_struct! {
-    struct ObjectAttributes { length: u32, root: Word, name: Word, flags: u32 }
-}
-
 fn nt_create_event(
     thread: &mut Thread,
     handle: Ptr<Handle>,
@@ -103,8 +99,7 @@ fn nt_create_event(
     automatic: bool,
     set: u8,
 ) -> Result<Status> {
-    const OBJ_INHERIT: u32 = 2;
-    let inherit = attributes.read_optional(thread.memory())?.is_some_and(|it| it.flags & OBJ_INHERIT != 0);
+    let inherit = attributes.read_optional(thread.memory())?.is_some_and(|it| it.inherits());
     let event = Arc::new(Event::new(!automatic, set != 0));
     handle.write(thread.memory(), thread.process.handles().insert(event, inherit)?)?;
     Ok(Status::SUCCESS)
@@ -158,7 +153,7 @@ fn create_semaphore_ex<C: Char>(
     create_semaphore(thread, attributes, count, maximum, name)
 }
 
-fn release_semaphore(thread: &mut Thread, handle: Handle, amount: i32, before: Ptr<u32>) -> Result<Success> {
+pub(super) fn release_semaphore(thread: &mut Thread, handle: Handle, amount: i32, before: Ptr<u32>) -> Result<Success> {
     let amount = u32::try_from(amount).ok().filter(|&amount| amount > 0).ok_or(Error::INVALID_PARAMETER)?;
     before.write_optional(thread.memory(), thread.object::<Semaphore>(handle)?.signal.post(amount)?)?;
     Ok(Success)

@@ -1,5 +1,6 @@
 //! What the system says about itself, and small services that belong to no larger family.
 
+mod atoms;
 mod information;
 mod message;
 mod miscellany;
@@ -15,6 +16,7 @@ use crate::machine::Machine;
 use crate::memory::{Memory, Ptr, Value, Width};
 
 pub const FAMILIES: &[Family] = &[
+    atoms::FAMILY,
     information::WIN32,
     information::NATIVE,
     message::FAMILY,

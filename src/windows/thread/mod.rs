@@ -7,6 +7,7 @@ mod fls;
 mod functions;
 mod life;
 mod process;
+mod snapshot;
 mod tls;
 
 pub use control::{Apc, ThreadObject, on_interrupt, run_apcs};
@@ -25,6 +26,7 @@ pub const FAMILIES: &[Family] = &[
     functions::NATIVE,
     process::WIN32,
     process::NATIVE,
+    snapshot::FAMILY,
     tls::WIN32,
     tls::NATIVE,
 ];
