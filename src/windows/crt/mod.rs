@@ -7,6 +7,7 @@
 
 mod allocator;
 mod calendar;
+mod console;
 mod conversion;
 mod descriptor;
 mod environment;
@@ -68,7 +69,7 @@ const GROUPS: &[&[Family]] = &[
     &locale::ctype::FAMILIES,
     &[locale::multibyte::FAMILY],
     &locale::select::FAMILIES,
-    &[locks::FAMILY],
+    &[console::FAMILY, locks::FAMILY],
     &math::environment::FAMILIES,
     &math::functions::FAMILIES,
     &math::parts::FAMILIES,

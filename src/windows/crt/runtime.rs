@@ -59,8 +59,11 @@ pub struct Settings {
     pub signal_handlers: [Setting; 23],
     /// The bits of `_set_abort_behavior` that differ from the default.
     pub abort_behavior_changes: Setting,
+    pub console_hooked: Setting,
     pub error_mode: Setting,
     pub printf_count_output: Setting,
+    /// What `_getch` returns next.
+    pub pending_key: Setting,
     pub umask: Setting,
     pub temporary_names: Setting,
     /// The monotonic clock when the runtime was loaded, in milliseconds.

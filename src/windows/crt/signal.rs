@@ -5,18 +5,19 @@ use super::exit::exit_at_once;
 use super::pure::unit::Unit;
 use super::runtime::Crt;
 use super::{CRT, INTRINSICS, UCRT, descriptor, text};
-use crate::memory::Word;
-use crate::windows::Thread;
+use crate::memory::{Ptr, Word};
 use crate::windows::api::{Family, Result, Str, Task, exports};
+use crate::windows::{Thread, child};
 
-pub const FAMILIES: [Family; 3] = [
+pub const FAMILIES: [Family; 4] = [
     exports! { cdecl in CRT:
-        signal = set_handler, partial("Ctrl-C does not raise SIGINT");
+        signal = set_handler;
         raise = raise;
         abort = abort;
         _assert / _wassert = assertion_failed;
         _set_error_mode = set_error_mode;
     },
+    exports! { stdcall in CRT: _console_signal = on_console_event; },
     exports! { cdecl in UCRT: _set_abort_behavior = set_abort_behavior; },
     exports! { cdecl in INTRINSICS:
         _purecall = pure_call;
@@ -49,8 +50,13 @@ fn index(signal: i32) -> Option<usize> {
 fn set_handler(thread: &mut Thread, signal: i32, handler: Word) -> Result<Posix<Word>> {
     /// SIGHUP, SIGQUIT, SIGPIPE and two more that ported programs ask for: refused without the handler's fuss.
     const FROM_UNIX: [i32; 5] = [1, 3, 13, 16, 17];
+    let crt = Crt::of(thread)?;
+    if matches!(signal, SIGINT | SIGBREAK) && crt.settings.console_hooked.replace(1) == 0 {
+        let hook = crt.export(&thread.process, "_console_signal").unwrap_or_default();
+        child::set_control_handler(thread, Ptr::new(hook), true)?;
+    }
     match index(signal) {
-        Some(index) => Ok(Posix(Word(Crt::of(thread)?.settings.signal_handlers[index].replace(handler.0)))),
+        Some(index) => Ok(Posix(Word(crt.settings.signal_handlers[index].replace(handler.0)))),
         None if FROM_UNIX.contains(&signal) => errno(EINVAL),
         None => invalid(thread, EINVAL),
     }
@@ -70,6 +76,12 @@ async fn deliver(task: &mut Task, signal: i32) -> Result<bool> {
         Some(handler) => task.call(handler, &[signal as u64, FPE_EXPLICITGEN]).await.map(|_| true),
         None => Ok(false),
     }
+}
+
+/// The runtime's console control handler. Windows does not export its own; this one is, to give it an address.
+async fn on_console_event(task: &mut Task, event: u32) -> Result<bool> {
+    const CTRL_C_EVENT: u32 = 0;
+    deliver(task, if event == CTRL_C_EVENT { SIGINT } else { SIGBREAK }).await
 }
 
 async fn raise(task: &mut Task, signal: i32) -> Result<Posix> {

@@ -7,13 +7,13 @@ use jiff::tz::TimeZone;
 
 use super::clock::now;
 use crate::memory::{Ptr, Width, Word};
-use crate::windows::Thread;
 use crate::windows::api::{Family, Result, exports};
 use crate::windows::crt::errors::{Code, DONE, ERANGE, require};
 use crate::windows::crt::pure::calendar::{DAY, Tm};
 use crate::windows::crt::runtime::Crt;
 use crate::windows::crt::text::{self, Capacity};
 use crate::windows::crt::{CRT, MSVCRT, UCRT, environment};
+use crate::windows::{Thread, time};
 
 pub const FAMILIES: [Family; 3] = [
     exports! { cdecl in CRT:
@@ -66,21 +66,17 @@ impl Zone {
         let daylight: String = rest.chars().take(3).collect();
         let saving = if daylight.is_empty() { "" } else { "DST,M3.2.0,M11.1.0" };
         let rules = TimeZone::posix(&format!("STD{offset}{saving}")).ok()?;
-        Some(Self { names: [standard.to_owned(), daylight], ..Self::describe(rules, 0) })
+        Some(Self::new(rules, [standard.to_owned(), daylight], 0))
     }
 
     /// Looks at the seasons from `when` on.
-    fn describe(rules: TimeZone, when: i64) -> Self {
-        let season = |saving: bool| {
+    fn new(rules: TimeZone, names: [String; 2], when: i64) -> Self {
+        let west = |saving: bool| {
             let mut seasons = (0..4).map(|quarter| rules.to_offset_info(instant(when + quarter * 91 * DAY)));
-            let found = seasons.find(|info| info.dst().is_dst() == saving);
-            found.map(|info| (-info.offset().seconds(), info.abbreviation().to_owned()))
+            seasons.find(|info| info.dst().is_dst() == saving).map(|info| -info.offset().seconds())
         };
-        let (standard, daylight) = (season(false).unwrap_or_default(), season(true));
-        let bias = daylight.as_ref().map(|daylight| daylight.0 - standard.0);
-        let name = |name: &str| if name == "UTC" { "Coordinated Universal Time".into() } else { name.to_owned() };
-        let names = [name(&standard.1), name(&daylight.as_ref().unwrap_or(&standard).1)];
-        Self { seconds_west: standard.0, bias, names, rules }
+        let seconds_west = west(false).unwrap_or(0);
+        Self { seconds_west, bias: west(true).map(|daylight| daylight - seconds_west), names, rules }
     }
 
     /// Seconds east of UTC, for a `tm_isdst` that is known.
@@ -123,7 +119,9 @@ pub fn publish_default(thread: &Thread, crt: &Crt) -> Result<()> {
 
 fn load(thread: &mut Thread) -> Result<Arc<Zone>> {
     let (crt, own) = (Crt::of(thread)?, environment::value(thread, "TZ")?.and_then(|text| Zone::parse(&text)));
-    let zone = Arc::new(own.unwrap_or_else(|| Zone::describe(TimeZone::system(), now(thread))));
+    let system =
+        || Zone::new(time::zone(&thread.process).clone(), time::zone_names(&thread.process).into(), now(thread));
+    let zone = Arc::new(own.unwrap_or_else(system));
     zone.publish(thread, &crt)?;
     *crt.zone.lock() = Some(zone.clone());
     Ok(zone)

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::errors::{Code, DONE, EBADF, EINVAL, EMFILE, Posix, attempt, errno, invalid, require};
 use super::runtime::Crt;
-use super::{CRT, text};
+use super::{CRT, text, threads};
 use crate::memory::Ptr;
 use crate::windows::Thread;
 use crate::windows::api::{Family, Result, exports};
@@ -36,6 +36,7 @@ pub const FAMILY: Family = exports! { cdecl in CRT:
     _chsize = resize_32;
     _chsize_s = resize;
     _commit = commit;
+    _locking = lock_range;
 };
 
 pub const O_TEXT: u32 = 0x4000;
@@ -339,4 +340,25 @@ fn resize_32(thread: &mut Thread, number: i32, size: i32) -> Result<Posix> {
 
 fn commit(thread: &mut Thread, number: i32) -> Result<Posix> {
     attempt(file(thread, number)?.flush())?.map_or(errno(EBADF), |()| Ok(Posix(0)))
+}
+
+/// The blocking modes try ten times, a second apart.
+fn lock_range(thread: &mut Thread, number: i32, mode: u32, size: i32) -> Result<Posix> {
+    const UNLOCK: u32 = 0;
+    const BLOCKING: [u32; 2] = [1, 3];
+    const EDEADLOCK: i32 = 36;
+    require(thread, mode <= 4 && size >= 0)?;
+    let (handle, start) = (get(thread, number)?.handle, tell(thread, number)?.0 as u64);
+    if mode == UNLOCK {
+        return io::unlock_range(thread, handle, start, size as u64).map(|()| Posix(0));
+    } else if !BLOCKING.contains(&mode) {
+        return io::lock_range(thread, handle, start, size as u64).map(|()| Posix(0));
+    }
+    for _ in 0..10 {
+        if attempt(io::lock_range(thread, handle, start, size as u64))?.is_some() {
+            return Ok(Posix(0));
+        }
+        threads::sleep(thread, 1000)?;
+    }
+    errno(EDEADLOCK)
 }

@@ -151,9 +151,9 @@ fn exists(thread: &Thread, name: &str) -> Result<bool> {
     Ok(attempt(io::metadata(&thread.process, name))?.is_some())
 }
 
-/// A name that no file has, in the first of these folders that exists: `%TMP%`, the given one, `%TEMP%`.
+/// A name that no file has, in the first of these folders that exists: `%TMP%`, the given one, the system's.
 pub fn unused_temporary(thread: &mut Thread, folder: Option<String>, prefix: &str) -> Result<String> {
-    let candidates = [environment::value(thread, "TMP")?, folder, environment::value(thread, "TEMP")?];
+    let candidates = [environment::value(thread, "TMP")?, folder, Some(io::temporary_folder(thread)?)];
     let folder = candidates.into_iter().flatten().find(|folder| io::check_directory(&thread.process, folder).is_ok());
     let crt = Crt::of(thread)?;
     loop {

@@ -13,9 +13,9 @@ use crate::windows::crt::pure::unit::Unit;
 use crate::windows::crt::runtime::Crt;
 use crate::windows::crt::stream::{self, File, STDOUT};
 use crate::windows::crt::text::{self, Capacity, UNLIMITED};
-use crate::windows::crt::{MSVCRT, UCRT};
+use crate::windows::crt::{MSVCRT, UCRT, console};
 
-pub const FAMILIES: [Family; 2] = [
+pub const FAMILIES: [Family; 4] = [
     exports! { cdecl in UCRT:
         __stdio_common_vfprintf / __stdio_common_vfwprintf = to_stream;
         __stdio_common_vfprintf_s / __stdio_common_vfwprintf_s = to_stream;
@@ -24,9 +24,12 @@ pub const FAMILIES: [Family; 2] = [
         __stdio_common_vsnprintf_s / __stdio_common_vsnwprintf_s = to_checked_buffer;
         __stdio_common_vfprintf_p / __stdio_common_vfwprintf_p = to_stream, partial(NO_POSITIONS);
         __stdio_common_vsprintf_p / __stdio_common_vswprintf_p = to_whole_buffer, partial(NO_POSITIONS);
+        __conio_common_vcprintf / __conio_common_vcwprintf = to_console;
         _set_printf_count_output = allow_count;
         _get_printf_count_output = count_allowed;
     },
+    exports! { cdecl in USER32: wsprintfA / wsprintfW = wsprintf; },
+    exports! { stdcall in USER32: wvsprintfA / wvsprintfW = wvsprintf; },
     exports! { cdecl in MSVCRT:
         printf / wprintf = printf;
         printf_s / wprintf_s = printf;
@@ -48,9 +51,12 @@ pub const FAMILIES: [Family; 2] = [
         _vsnprintf_s / _vsnwprintf_s = vsnprintf_s;
         _scprintf / _scwprintf = scprintf;
         _vscprintf / _vscwprintf = vscprintf;
+        _cprintf / _cwprintf = cprintf;
+        _vcprintf / _vcwprintf = vcprintf;
     },
 ];
 
+const USER32: &[&str] = &["user32"];
 const NO_POSITIONS: &str = "positional arguments are not supported";
 const MSVCRT_OPTIONS: u64 = Options::LEGACY_NULL_TERMINATION
     .union(Options::LEGACY_WIDE_SPECIFIERS)
@@ -137,6 +143,10 @@ fn to_stream<U: Unit>(
     print(thread, options, format, list, |thread, text| {
         stream::with(thread, file, |stream| stream.write_text(text)).map(|()| text.len() as i32)
     })
+}
+
+fn to_console<U: Unit>(thread: &mut Thread, options: u64, format: Str<U>, _locale: Ptr, list: VaList) -> Result<Posix> {
+    print(thread, options, format, list, |thread, text| console::write(thread, text).map(|()| text.len() as i32))
 }
 
 /// The options choose among three ways of running out of room.
@@ -258,7 +268,22 @@ fn vsnprintf_s<U: Unit>(
     to_checked_buffer(thread, MSVCRT_OPTIONS, to, capacity, limit, format, Ptr::NULL, list)
 }
 
+fn vcprintf<U: Unit>(thread: &mut Thread, format: Str<U>, list: VaList) -> Result<Posix> {
+    to_console(thread, MSVCRT_OPTIONS, format, Ptr::NULL, list)
+}
+
+/// user32's, which assumes room for 1,024 units.
+fn wvsprintf<U: Unit>(thread: &mut Thread, to: Ptr<U>, format: Str<U>, list: VaList) -> Result<Posix> {
+    const LONGEST: usize = 1023;
+    print(thread, MSVCRT_OPTIONS, format, list, |thread, text| {
+        text::write(thread.memory(), to, &text[..text.len().min(LONGEST)])?;
+        Ok(text.len().min(LONGEST + 1) as i32)
+    })
+}
+
 variadic! {
+    cprintf = vcprintf(format: Str<U>);
+    wsprintf = wvsprintf(to: Ptr<U>, format: Str<U>);
     printf = vprintf(format: Str<U>);
     fprintf = vfprintf(file: Ptr<File>, format: Str<U>);
     sprintf = vsprintf(to: Ptr<U>, format: Str<U>);

@@ -8,7 +8,7 @@ use super::functions::checked;
 use crate::memory::{Ptr, Value, Width};
 use crate::windows::Thread;
 use crate::windows::api::{Family, Result, exports};
-use crate::windows::crt::errors::{EDOM, set_errno};
+use crate::windows::crt::errors::{EDOM, ERANGE, set_errno};
 use crate::windows::crt::pure::number::Real;
 use crate::windows::crt::{CRT, UCRT};
 
@@ -88,12 +88,20 @@ fn whole_and_fraction<R: Real + Value>(thread: &mut Thread, x: R, whole: Ptr<R>)
     Ok(R::from_double(fraction))
 }
 
+/// Stepping into the subnormal numbers is a range error too.
+fn stepped<R: Real>(thread: &mut Thread, result: R, from: f64, toward: f64) -> Result<R> {
+    if from != toward && matches!(result.category(), FpCategory::Subnormal | FpCategory::Zero) {
+        set_errno(thread, ERANGE)?;
+    }
+    checked(thread, result.into(), &[from, toward])
+}
+
 fn next_double(thread: &mut Thread, from: f64, toward: f64) -> Result<f64> {
-    checked(thread, libm::nextafter(from, toward), &[from, toward])
+    stepped(thread, libm::nextafter(from, toward), from, toward)
 }
 
 fn next_float(thread: &mut Thread, from: f32, toward: f32) -> Result<f32> {
-    checked(thread, libm::nextafterf(from, toward).into(), &[from.into(), toward.into()])
+    stepped(thread, libm::nextafterf(from, toward), from.into(), toward.into())
 }
 
 fn remainder_and_quotient(thread: &mut Thread, x: f64, y: f64, quotient: Ptr<i32>) -> Result<f64> {

@@ -69,7 +69,7 @@ mod tests {
         #[test]
         fn agrees_with_jiff(seconds in -10_000_000_000i64..40_000_000_000) {
             let tm = Tm::from_seconds(seconds);
-            let date = jiff::Timestamp::from_second(seconds).unwrap().to_zoned(jiff::tz::TimeZone::UTC);
+            let date = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::from_second(seconds).unwrap());
             proptest::prop_assert_eq!(
                 [tm.year + 1900, tm.month + 1, tm.day, tm.year_day + 1, tm.weekday],
                 [date.year(), date.month().into(), date.day().into(), date.day_of_year(), date.weekday().to_sunday_zero_offset().into()].map(i32::from)

@@ -234,8 +234,8 @@ mod tests {
         }
 
         #[test]
-        fn integers_clamp_to_their_type(value: i64, shift in 0..64) {
-            let value = value >> shift;
+        fn integers_clamp_to_their_type(value in any::<i64>(), shift in 0..64u32) {
+            let value: i64 = value >> shift;
             let parsed = Integer::parse(&mut value.to_string().as_bytes(), 10).unwrap().checked(32, true);
             prop_assert_eq!(parsed.is_ok(), i32::try_from(value).is_ok());
             prop_assert_eq!(parsed.unwrap_or_else(|limit| limit) as i32, value.clamp(i32::MIN.into(), i32::MAX.into()) as i32);
