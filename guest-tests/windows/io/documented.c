@@ -144,6 +144,7 @@ int main(int count, char **arguments) {
     if (count > 1) {
         SetConsoleCtrlHandler(on_break, !strcmp(arguments[1], "handle"));
         SetEvent(CreateEventA(NULL, FALSE, FALSE, "ready"));
+        if (count > 2) puts("ready"), fflush(stdout);
         Sleep(INFINITE);
     }
     locks_are_mandatory();

@@ -1,4 +1,4 @@
-//! Ctrl+C and Ctrl+Break between processes. Each runs the receiver's handlers on a new thread.
+//! Ctrl+C and Ctrl+Break, from a process or the terminal. Each runs the receiver's handlers on a new thread.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use crate::machine::Stop;
 use crate::memory::Ptr;
 use crate::windows::api::{Family, KERNEL32, Result, Success, exports};
 use crate::windows::codes::{Error, Status};
@@ -13,7 +14,7 @@ use crate::windows::object::session;
 use crate::windows::{Process, Thread, thread};
 
 pub const FAMILY: Family = exports! { stdcall in KERNEL32:
-    SetConsoleCtrlHandler = set_control_handler, partial("Ctrl+C at the host's terminal ends the run without calling handlers");
+    SetConsoleCtrlHandler = set_control_handler;
     GenerateConsoleCtrlEvent = generate_event;
 };
 
@@ -65,21 +66,39 @@ pub fn set_control_handler(thread: &mut Thread, handler: Ptr, add: bool) -> Resu
     Ok(Success)
 }
 
-fn deliver(process: &Arc<Process>, event: u32) -> Result<()> {
+/// If no handler takes the event, the process ends: as `unhandled` says, or else as on Windows.
+fn deliver(process: &Arc<Process>, event: u32, unhandled: Option<Stop>) -> Result<()> {
     let receiver = process.state::<Receiver>();
     if process.machine.check_running().is_err() || (event == CTRL_C_EVENT && receiver.ignores_ctrl_c.load(Relaxed)) {
         return Ok(());
     }
     let handlers = receiver.handlers.lock().clone();
+    if let (true, Some(stop)) = (handlers.is_empty(), &unhandled) {
+        process.machine.stop(stop.clone());
+        return Ok(());
+    }
     let handling = thread::spawn_with(process, 0, false, async move |task| {
         for handler in handlers.into_iter().rev() {
             if task.call(handler.address(), &[event.into()]).await? as u32 != 0 {
                 return Ok(0);
             }
         }
-        thread::exit_process(task, Status::CONTROL_C_EXIT.0).await
+        match unhandled {
+            Some(stop) => Err(stop.into()),
+            None => thread::exit_process(task, Status::CONTROL_C_EXIT.0).await,
+        }
     });
     handling.map(drop)
+}
+
+/// Ctrl+C at the terminal reaches every process. If the first one does not handle it, the shell must see why it ended.
+pub fn interrupt(first: &Arc<Process>) {
+    for (process, _) in members(first) {
+        let unhandled = Arc::ptr_eq(&process, first).then_some(Stop::Signaled(libc::SIGINT as u8));
+        if let Err(failure) = deliver(&process, CTRL_C_EVENT, unhandled) {
+            log::warn!("Ctrl+C did not reach process {}: {failure:?}", process.id);
+        }
+    }
 }
 
 /// Group 0 is every process.
@@ -89,5 +108,5 @@ fn generate_event(thread: &mut Thread, event: u32, group: u32) -> Result<Success
     if event > CTRL_BREAK_EVENT || receivers.is_empty() {
         return Err(Error::INVALID_PARAMETER.into());
     }
-    receivers.iter().try_for_each(|(process, _)| deliver(process, event)).map(|()| Success)
+    receivers.iter().try_for_each(|(process, _)| deliver(process, event, None)).map(|()| Success)
 }

@@ -119,6 +119,13 @@ pub fn spawn(thread: &mut Thread, mut spawn: Spawn) -> Result<Spawned> {
         io::set_up(child, Inheritance::from_parent(parent, current_directory, standard_handles))?;
         let object = thread::process_object(child);
         object.set_parent(parent.id);
+        let machine = child.machine.clone();
+        object.on_exit(move |_| {
+            // These are the emulator's failures, which no exit code would explain.
+            if let Err(stop @ (Stop::Unsupported(_) | Stop::Host(_) | Stop::Limit(_))) = machine.check_running() {
+                machine.world.stop(stop);
+            }
+        });
         spawn.startup.take().into_iter().for_each(|startup| environment::set_startup_info(child, startup));
         control_event::adopt(parent, child, spawn.flags & CREATE_NEW_PROCESS_GROUP != 0);
         jobs.iter().for_each(|job| job.add(&object));

@@ -6,11 +6,13 @@
 mod attributes;
 mod control_event;
 mod create;
+mod host_signals;
 mod job;
 mod program;
 
 pub use control_event::set_control_handler;
 pub use create::{Spawn, Spawned, spawn};
+pub use host_signals::listen as listen_for_host_signals;
 
 use super::api::{Family, Result};
 use super::object::Handle;

@@ -28,7 +28,7 @@ use crate::memory::{Ptr, Word};
 use crate::windows::api::{Char, Result, Str};
 use crate::windows::codes::{Error, Status};
 use crate::windows::object::Handle;
-use crate::windows::{Process, Thread, heap, text, thread};
+use crate::windows::{Process, Thread, child, heap, text, thread};
 
 /// The longest path that Windows takes, in UTF-16 units.
 const LONGEST_PATH: usize = 32767;
@@ -102,6 +102,7 @@ pub fn set_up(process: &Arc<Process>, inheritance: Inheritance) -> Result<()> {
         Source::Host(stdio) => {
             let console = process.state_or(|| Context::new(process, &stdio)).shared.console.clone();
             thread::process_object(process).on_exit(move |_| console.restore());
+            child::listen_for_host_signals(process);
             for (index, fd) in stdio.into_iter().enumerate() {
                 let Some(fd) = fd else { continue };
                 set_standard_handle(process, index, add_handle(process, adopt(process, fd, index)?, true)?)?;
