@@ -7,10 +7,10 @@ use iced_x86::{Code, Register};
 
 use super::code::{Peek, behind_import_thunk, call_before, disassemble, fixed_target};
 use super::{Location, SourceLine, Symbols, eh_frame};
-use crate::cpu::Cpu;
 use crate::cpu::reg::{RBP, RSP};
+use crate::cpu::{Cpu, HOST_CALL_OPCODE};
 use crate::image::Image;
-use crate::image::unwind_x64::{self, Registers};
+use crate::image::unwind_x64::{self, Reader, Registers};
 use crate::machine::Module;
 use crate::memory::Memory;
 
@@ -152,10 +152,11 @@ impl Walk<'_> {
     }
 
     fn is_return(&self, address: u64) -> bool {
+        let ends_callback = || self.peek.bytes(address) == Some(HOST_CALL_OPCODE);
         let module = self.modules.iter().find(|module| module.contains(address));
-        module.is_some_and(|module| match module.built_in {
-            true => self.symbols.symbol_at(module, address).is_none() && self.peek.is_code(address),
-            false => call_before(self.peek.0, address).is_some(),
+        module.is_some_and(|module| {
+            let is_export = || self.symbols.name_at(module, address).is_some();
+            call_before(self.peek.0, address).is_some() || (module.built_in && ends_callback() && !is_export())
         })
     }
 

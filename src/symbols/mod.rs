@@ -12,7 +12,7 @@ mod pdb;
 mod table;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 
@@ -25,6 +25,7 @@ use table::Table;
 
 use crate::fs::FileView;
 use crate::machine::Module;
+use crate::memory::Memory;
 
 /// The debugging information of any number of modules.
 pub struct Symbols {
@@ -36,6 +37,8 @@ pub struct Symbols {
 struct Information {
     module: Arc<Module>,
     pdb: Option<Pdb>,
+    /// Where a built-in DLL is mapped.
+    memory: OnceLock<Weak<Memory>>,
     table: OnceLock<Table>,
     dwarf: OnceLock<Option<Mutex<Dwarf>>>,
 }
@@ -66,6 +69,13 @@ impl Symbols {
     /// PDB files are looked for beside their modules, in the guest's view.
     pub fn new(files: Arc<FileView>) -> Self {
         Self { files, modules: Mutex::default() }
+    }
+
+    /// A built-in DLL has its export table only in memory, so its symbols are unknown until this says where it is.
+    pub fn note_mapping(&self, module: &Arc<Module>, memory: &Arc<Memory>) {
+        if module.built_in {
+            self.information(module).memory.get_or_init(|| Arc::downgrade(memory));
+        }
     }
 
     pub fn locate(&self, modules: &[Arc<Module>], address: u64) -> Location {
@@ -126,7 +136,13 @@ impl Symbols {
             return known.clone();
         }
         let pdb = Pdb::beside(&self.files, module);
-        let new = Arc::new(Information { module: module.clone(), pdb, table: OnceLock::new(), dwarf: OnceLock::new() });
+        let new = Arc::new(Information {
+            module: module.clone(),
+            pdb,
+            memory: OnceLock::new(),
+            table: OnceLock::new(),
+            dwarf: OnceLock::new(),
+        });
         modules.push(new.clone());
         new
     }
@@ -134,7 +150,10 @@ impl Symbols {
 
 impl Information {
     fn table(&self) -> &Table {
-        self.table.get_or_init(|| Table::read(&self.module, self.pdb.as_ref()))
+        self.table.get_or_init(|| {
+            let memory = self.memory.get().and_then(Weak::upgrade);
+            Table::read(&self.module, self.pdb.as_ref(), memory.as_deref())
+        })
     }
 
     fn dwarf(&self) -> Option<&Mutex<Dwarf>> {

@@ -7,10 +7,11 @@ use object::{Object, ObjectSymbol, SymbolKind};
 
 use super::demangle::{demangle, undecorate};
 use super::pdb::Pdb;
-use crate::image::pe::{Directory, Export, ExportTable};
+use crate::image::pe::{Directory, Export, ExportTable, Mapped, Symbol, View};
 use crate::image::unwind_x64::Function;
 use crate::image::{Elf, Image, Pe};
 use crate::machine::Module;
+use crate::memory::Memory;
 
 /// Names can overlap in a file, and so add up to far more than its size.
 const MAX_NAME_BYTES: usize = 256 << 20;
@@ -32,11 +33,14 @@ struct Entry {
 }
 
 impl Table {
-    pub fn read(module: &Module, pdb: Option<&Pdb>) -> Self {
+    pub fn read(module: &Module, pdb: Option<&Pdb>, memory: Option<&Memory>) -> Self {
         let mut table = Self::default();
         match &module.image {
             Image::Elf(elf) => table.add_elf(module, elf),
-            Image::Pe(pe) => table.add_pe(module, pe, pdb),
+            Image::Pe(pe) => match memory {
+                Some(memory) => table.add_exports(pe, &Mapped { memory, base: module.base }, |_| 0),
+                None => table.add_pe(module, pe, pdb),
+            },
         }
         let Self { entries, names } = &mut table;
         // Of several names for an address, the last is shown: one that has a size, then the least reserved.
@@ -69,13 +73,17 @@ impl Table {
         if let Some(pdb) = pdb {
             pdb.each_symbol(|rva, size, name| self.add(rva, size, if size == 0 { plain(name) } else { name }));
         }
-        let Some(exports) = pe.directory(Directory::Export).and_then(|extent| ExportTable::new(pe, extent)) else {
+        let complete = !self.entries.is_empty();
+        self.add_exports(pe, pe, |rva| if complete { 0 } else { function_size(pe, rva).unwrap_or(EXPORT_REACH) });
+    }
+
+    fn add_exports(&mut self, pe: &Pe, view: &impl View, size_at: impl Fn(u64) -> u64) {
+        let Some(exports) = pe.directory(Directory::Export).and_then(|extent| ExportTable::new(view, extent)) else {
             return;
         };
-        let complete = !self.entries.is_empty() || module.built_in;
         for (ordinal, name) in exports.names() {
-            if let Some(Export::At(rva)) = exports.find(&crate::image::pe::Symbol::Ordinal(ordinal)) {
-                self.add(rva, if complete { 0 } else { function_size(pe, rva).unwrap_or(EXPORT_REACH) }, &name);
+            if let Some(Export::At(rva)) = exports.find(&Symbol::Ordinal(ordinal)) {
+                self.add(rva, size_at(rva), &name);
             }
         }
     }

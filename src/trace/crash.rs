@@ -31,6 +31,7 @@ const LANDMARKS: [(Phase, &[&str]); 5] = [
 
 /// Several lines, without a last line break. Without a `phase`, the backtrace is searched for one.
 pub fn crash_report(crash: &Crash, symbols: &Symbols, phase: Option<Phase>) -> String {
+    crash.modules.iter().for_each(|module| symbols.note_mapping(module, &crash.memory));
     let frames = backtrace(symbols, &crash.memory, &crash.modules, &crash.cpu);
     let mut report = format!("{} in thread {}", crash.description, crash.thread);
     let mut row = |label: &str, text: &str| {

@@ -7,7 +7,7 @@ use object::pe;
 
 use super::points::Point;
 use super::{Detail, Process, Watch, linker};
-use crate::image::pe::{Directory, Export, ExportTable, Symbol, View};
+use crate::image::pe::{Directory, Export, ExportTable, Mapped, Symbol, View};
 use crate::image::{Image, Pe};
 use crate::machine::{Attempt, Event, InitializerKind, Module, Notification, Stop};
 use crate::trace::Phase;
@@ -104,6 +104,7 @@ impl Watch<'_> {
     }
 
     pub(super) fn module_mapped(&mut self, module: &Arc<Module>, reason: Option<String>) {
+        self.symbols.note_mapping(module, &self.machine.memory);
         if !module.built_in {
             self.process.program.get_or_insert_with(|| module.clone());
         }
@@ -119,15 +120,17 @@ impl Watch<'_> {
         });
         match &module.image {
             Image::Elf(_) => self.elf_mapped(module),
-            Image::Pe(pe) => {
+            Image::Pe(pe) if !module.built_in || has_exit(&module.name) => {
+                let view = Mapped { memory: &self.machine.memory, base: module.base };
                 for (name, point) in
                     [("exit", Point::Exit), ("_cexit", Point::Exit), ("ExitProcess", Point::ExitProcess)]
                 {
-                    if let Some(rva) = export(pe, name) {
+                    if let Some(rva) = if module.built_in { export(pe, &view, name) } else { export(pe, &**pe, name) } {
                         self.set_point(module.base.wrapping_add(rva), point);
                     }
                 }
             }
+            Image::Pe(_) => {}
         }
     }
 
@@ -218,8 +221,13 @@ fn pe_of(module: &Module) -> Option<&Pe> {
     }
 }
 
-fn export(pe: &Pe, name: &str) -> Option<u64> {
-    match ExportTable::new(pe, pe.directory(Directory::Export)?)?.find(&Symbol::Name(name.into()))? {
+/// Reading a built-in DLL's exports makes it generate them.
+fn has_exit(built_in_dll: &str) -> bool {
+    ["kernel32", "msvcr", "ucrtbase"].iter().any(|prefix| built_in_dll.starts_with(prefix))
+}
+
+fn export(pe: &Pe, view: &impl View, name: &str) -> Option<u64> {
+    match ExportTable::new(view, pe.directory(Directory::Export)?)?.find(&Symbol::Name(name.into()))? {
         Export::At(rva) => Some(rva),
         Export::Forwarded { .. } => None,
     }

@@ -159,20 +159,24 @@ impl Watch<'_> {
         first.filter(|it| follows_halt && it.is_jmp_short_or_near()).map_or(main, |jump| jump.near_branch_target())
     }
 
-    /// `(argc, argv, …)`, where `argv[0]` begins as the command line does.
+    /// `(argc, argv, …)`, where `argv[0]` is how the command line begins.
     fn as_main(&self, [count, vector, ..]: [u64; 4]) -> Option<Signature> {
         const COMPARED: u64 = 8;
         let count = u64::from(count as u32);
         ((1..LONGEST_COMMAND_LINE).contains(&count) && self.peek.element(vector, count)? == 0).then_some(())?;
-        let name = self.peek.word(vector)?;
-        let line = self.process.start.command_line.iter().filter(|&&unit| unit != u16::from(b'"'));
-        let ascii = |unit: &&u16| **unit < 0x80;
-        let expected: Vec<_> = line.take(COMPARED as usize).take_while(ascii).collect();
-        // A narrow string does not match as a wide one, but a wide one's first character is a narrow string.
-        [2, 1].into_iter().map(|unit| (unit, self.peek.string(name, unit, COMPARED))).find_map(|(unit, text)| {
-            let text = text.filter(|text| !text.is_empty())?;
-            text.iter().zip(&expected).all(|(found, &expected)| found == expected).then_some(Signature::Main(unit))
-        })
+        let (name, last) = (self.peek.word(vector)?, self.peek.element(vector, count - 1)?);
+        self.peek.number(last, 1)?;
+        // Other characters depend on the code page.
+        let line = self.process.start.command_line.iter().copied().filter(|&unit| unit != u16::from(b'"'));
+        let plain =
+            line.take(COMPARED as usize).take_while(|&unit| u8::try_from(unit).is_ok_and(|it| it.is_ascii_graphic()));
+        let expected: Vec<_> = plain.collect();
+        let matches = |text: Vec<u16>| !text.is_empty() && text.starts_with(&expected);
+        // A wide string's first character is a narrow string too.
+        [2, 1]
+            .into_iter()
+            .find(|&unit| self.peek.string(name, unit, COMPARED).is_some_and(matches))
+            .map(Signature::Main)
     }
 
     /// `(base, NULL, tail, show)`, where `tail` ends as the command line does, or is empty and lies at its end.

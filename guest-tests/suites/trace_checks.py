@@ -1,0 +1,201 @@
+#!/usr/bin/env python3
+"""Check `premain trace` against other tools.
+
+stripped  main and the initializers of stripped programs from every toolchain, against nm and their own output
+corpus    main in every C and C++ program of the corpus, against llvm-symbolizer where there is a PDB
+linker    libraries and bindings, against LD_DEBUG in a native run
+page      the HTML page, in headless Chromium
+"""
+
+import argparse
+import html
+import json
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+GUEST_TESTS = Path(__file__).resolve().parent.parent
+TOOLCHAINS = runpy.run_path(str(GUEST_TESTS / "toolchains.py"))
+Record = dict[str, Any]
+# What was checked, what was found, and what should have been.
+Check = tuple[str, object, object]
+
+# Each source with its function, and its flags for MinGW and for the MSVC ABI.
+WINDOWS_MAINS = [
+    ("wmain.c", "wmain", ["-municode"], ["-DSTART_WIDE"]),
+    ("winmain.c", "WinMain", ["-mwindows"], ["-DSTART_GUI"]),
+    ("wwinmain.c", "wWinMain", ["-mwindows", "-municode"], ["-DSTART_GUI", "-DSTART_WIDE"]),
+]
+ANNOUNCERS = {
+    "early constructor": "early_constructor",
+    "late constructor": "late_constructor",
+    "handler registered first": "first_handler",
+    "handler registered second": "second_handler",
+    "destructor": "destructor",
+}
+NATIVE_COMMANDS = [["/bin/ls", "-d", "/"], ["/bin/bash", "-c", ":"], ["/usr/bin/gdb", "--version"]]
+
+# Uses the page as a reader would, and leaves what it saw in the title.
+READER = """<script>addEventListener("load", () => {
+  const count = selector => document.querySelectorAll(selector).length, seen = {}, began = performance.now();
+  const type = (id, value) => Object.assign(document.getElementById(id), { value }).dispatchEvent(new Event("input"));
+  type("slider", 1);
+  seen.regionsAtStart = count(".region");
+  for (let step = 0; step < 100; step++) type("slider", step * 3);
+  document.querySelector("#timeline [data-phase=main]").click();
+  seen.regionsGrow = count(".region") > seen.regionsAtStart;
+  seen.step = document.querySelector("#steps [aria-current] span").textContent;
+  type("search", "getlasterror");
+  const rows = [...document.querySelectorAll("#imports .row")];
+  seen.found = rows.length > 0 && rows.every(row => row.textContent.includes("GetLastError"));
+  seen.drawn = count("#graph g") > 3 && count("#sections .band") > 2;
+  seen.responsive = performance.now() - began < 10000;
+  seen.images = count("img");
+  seen.heading = document.querySelector("h1").textContent;
+  document.title = JSON.stringify(seen);
+})</script>"""
+
+
+def output(*argv: str | Path) -> str:
+    return subprocess.run(argv, capture_output=True, text=True, check=True).stdout
+
+
+def trace(premain: Path, scratch: Path, *command: str | Path, form: str = "jsonl") -> tuple[str, str]:
+    """The trace and the program's output."""
+    file = scratch / "trace.out"
+    argv = [premain, "trace", "--timeout", "60", "--format", form, "-o", file, *command]
+    done = subprocess.run(argv, cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    return file.read_text(), done.stdout.decode(errors="replace")
+
+
+def events(text: str, *names: str) -> list[Record]:
+    records = map(json.loads, text.splitlines())
+    return [record for record in records if record["event"] in names and "process" not in record]
+
+
+def program_delta(text: str) -> int:
+    program = events(text, "module_mapped")[0]
+    return int(program["base"], 16) - int(program["preferred_base"], 16)
+
+
+def main_address(text: str) -> int | None:
+    """As the program's file has it."""
+    phases = [phase for phase in events(text, "phase") if phase["name"] == "main"]
+    return int(phases[0]["address"], 16) - program_delta(text) if phases else None
+
+
+def stripped(premain: Path, scratch: Path) -> Iterator[Check]:
+    for target in TOOLCHAINS["TARGETS"]:
+        if target.family == "bare":
+            continue
+        programs = [("lifecycle.c", "main", [], []), *(WINDOWS_MAINS if target.windows else [])]
+        for source, function, mingw, msvc in programs:
+            built, copy = scratch / "built.exe", scratch / "stripped.exe"
+            flags = msvc if target.family == "msvc" else mingw
+            link = ["/debug:symtab"] if target.family == "msvc" else []
+            link += ["/subsystem:windows"] if "-DSTART_GUI" in flags else []
+            sources = [GUEST_TESTS / "common" / source]
+            TOOLCHAINS["compile_job"](target, TOOLCHAINS["Job"](sources, built, flags, link, [], True))
+            built.with_suffix(".pdb").unlink(missing_ok=True)
+            prefix = "_" if target.windows and target.bits == 32 else ""
+            table = re.findall(rf"^([0-9a-f]+) [tT] {prefix}([^@\n]+)", output("llvm-nm", built), re.MULTILINE)
+            symbols = {name: int(address, 16) for address, name in table}
+            output("llvm-strip", built, "-o", copy)
+            text, printed = trace(premain, scratch, copy, "one", "two words")
+            yield f"{target.name} {function}", main_address(text), symbols[function]
+            if function == "main":
+                ran = [ANNOUNCERS[line] for line in re.findall("|".join(ANNOUNCERS), printed)]
+                names = {symbols[name] + program_delta(text): name for name in ANNOUNCERS.values() if name in symbols}
+                listed = [names.get(int(it["address"], 16)) for it in events(text, "initializer", "finalizer")]
+                yield f"{target.name} routines", [name for name in listed if name] or None, ran
+
+
+def corpus_root() -> Path:
+    return Path(output(GUEST_TESTS / "corpus/corpus.py").splitlines()[-1])
+
+
+def corpus(premain: Path, scratch: Path) -> Iterator[Check]:
+    root = corpus_root()
+    programs = json.loads((GUEST_TESTS / "corpus/corpus.json").read_text())["programs"]
+    for name, program in programs.items():
+        if program["toolchain"] != "Go" and name not in ("python", "openssl"):
+            text, _ = trace(premain, scratch, os.path.normpath(root / name / program["exe"]), "--version")
+            yield f"{name} has a main", main_address(text) is not None, True
+    packages = root.parent / "packages"
+    with_pdb = [
+        ("python/python.exe", "python", "wmain"),
+        ("python/pythonw.exe", "python", "wWinMain"),
+        ("openssl/Library/bin/openssl.exe", "openssl", "main"),
+    ]
+    for file, home, function in with_pdb:
+        alone = shutil.copy(packages / file, scratch)
+        address = main_address(trace(premain, scratch, "--dll-path", root / home / "bin", alone, "--version")[0]) or 1
+        names = [output("llvm-symbolizer", "--no-inlines", f"--obj={packages / file}", hex(at)).split("\n")[0] for at in (address - 1, address)]
+        yield f"{file} starts {function}", [name == function for name in names], [False, True]
+
+
+def linker(premain: Path, scratch: Path) -> Iterator[Check]:
+    for command in NATIVE_COMMANDS:
+        environment = {"LD_DEBUG": "libs,bindings", "PATH": os.defpath}
+        log = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
+        text, _ = trace(premain, scratch, *command)
+        initialized = [Path(path).name for path in re.findall(r"calling init: (\S+)", log)]
+        modules = [module["module"] for module in events(text, "module_mapped")]
+        yield f"{command[0]} libraries", set(modules[1:]), set(initialized)
+        order = list(dict.fromkeys(it["module"] for it in events(text, "initializer") if it["module"] != modules[0]))
+        yield f"{command[0]} order", order, [name for name in initialized if name in order]
+
+        # The linker also logs what it looks up for itself, which fills no slot.
+        bindings = re.findall(r"binding file (\S+) \[0\] to (\S+) \[0\]: \w+ symbol `([^']+)'", log)
+        files = {file for file, _, _ in bindings if os.path.exists(file)}
+        relocated = {file: set(re.findall(r" R_\w+ +\w+ +([^@ \n]+)", output("readelf", "-rW", file))) for file in files}
+        native = {(Path(a).name, Path(b).name, symbol) for a, b, symbol in bindings if symbol in relocated.get(a, ())}
+        ours = {(it["module"], it["provider"], it["symbol"]) for it in events(text, "import_bound")}
+        # It looks the allocator up in the program's name, whether or not the program ever calls it.
+        native -= {it for it in native - ours if it[0] == modules[0] and it[2] in ("malloc", "calloc", "realloc", "free")}
+        yield f"{command[0]} {len(native)} bindings", (ours - native, native - ours), (set(), set())
+
+
+def page(premain: Path, scratch: Path) -> Iterator[Check]:
+    home = corpus_root() / "python/bin"
+    name = "<img src=x onerror=document.write()><!--&amp;.exe"
+    program = shutil.copy(home / "python.exe", scratch / name)
+    options = ["--dll-path", str(home), "--env", f"PYTHONHOME=Z:{home}"]
+    text, _ = trace(premain, scratch, *options, program, "-c", "import ctypes, sqlite3", form="html")
+    (scratch / "page.html").write_text(text + READER)
+    # No name resolves, so the page works offline and the browser reaches nothing.
+    browser = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    document = output(*browser, f"--user-data-dir={scratch}/profile", "--dump-dom", (scratch / "page.html").as_uri())
+    title = html.unescape(re.findall("<title>(.*?)</title>", document)[0])
+    expected = {"regionsAtStart": 2, "regionsGrow": True, "step": "main", "found": True, "drawn": True}
+    expected |= {"responsive": True, "images": 0, "heading": name}
+    yield "the page", json.loads(title) if title.startswith("{") else title, expected
+
+
+PARTS: dict[str, Callable[[Path, Path], Iterator[Check]]] = {it.__name__: it for it in (stripped, corpus, linker, page)}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", help="which to run (default: all)")
+    parser.add_argument("--premain", type=Path, required=True)
+    parser.add_argument("--quick", action="store_true", help="changes nothing: the whole suite is quick")
+    args = parser.parse_args()
+    failures = 0
+    for part in args.parts or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, found, expected in PARTS[part](args.premain.resolve(), Path(scratch)):
+                failures += found != expected
+                print(f"ok    {name}" if found == expected else f"FAIL  {name}: {found}, not {expected}", flush=True)
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
