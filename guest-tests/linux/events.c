@@ -3,6 +3,7 @@
 #include "probe.h"
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/inotify.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <termios.h>
@@ -33,6 +34,13 @@ static void waiting(void) {
     CALL(ppoll_time64, list, 1, wide, NULL, 8), CALL(pselect6_time64, 0, NULL, NULL, NULL, wide, NULL);
     CALL(timerfd_settime64, timer, 0, wide, NULL), CALL(timerfd_gettime64, timer, wide), SHOW(wide[1].seconds > 9);
 #endif
+}
+
+static void watching(void) {
+    int watcher = CALL(inotify_init), idle = CALL(inotify_init1, O_NONBLOCK);
+    int watch = CALL(inotify_add_watch, watcher, ".", IN_CREATE);
+    mkdir("made", 0700), CALL(read, watcher, buffer, sizeof buffer), report(((struct inotify_event *)buffer)->name, 0);
+    CALL(inotify_rm_watch, watcher, watch), CALL(read, idle, buffer, sizeof buffer);
 }
 
 static void sockets(void) {
@@ -78,6 +86,7 @@ static void terminals(void) {
 int main(void) {
     signal(SIGINT, SIG_DFL);
     waiting();
+    watching();
     sockets();
     terminals();
 }

@@ -38,22 +38,30 @@ static void jobs(void) {
     while (!child) pause();
     CALL(setpgid, child, 0), SHOW(getpgid(child) == child), SHOW(getsid(child) == getsid(0));
     CALL(wait4, -1, &status, WNOHANG, NULL), CALL(kill, -child, SIGSTOP);
-    SHOW(waitpid(-child, &status, WUNTRACED) == child), SHOW(status), kill(child, SIGCONT);
+    SHOW(waitpid(-child, &status, WUNTRACED) == child), SHOW(status);
+    char text[99] = "";
+    sprintf(text, "/proc/%d/stat", child), read(open(text, O_RDONLY), text, 98);
+    SHOW(!!strstr(text, " (processes) T "));
+    int handle = RAW(pidfd_open, child, 0);
+    CALL(pidfd_send_signal, handle, SIGCONT, NULL, 0);
     SHOW(waitpid(child, &status, WCONTINUED) == child), SHOW(status), kill(-child, SIGTERM);
-    CALL(waitid, 3, RAW(pidfd_open, child, 0), &info, WEXITED | WNOWAIT, NULL), SHOW(info.si_code * 100 + info.si_status);
+    CALL(waitid, 3, handle, &info, WEXITED | WNOWAIT, NULL), SHOW(info.si_code * 100 + info.si_status);
     SHOW(status_of(child)), CALL(wait4, -1, NULL, 0, NULL), CALL(kill, child, 0);
     (void)BY_WIDTH(RAW(waitpid, -1, NULL, 0), 0);
 
     sigset_t set;
-    sigemptyset(&set), sigaddset(&set, SIGUSR1), sigaddset(&set, SIGCHLD), sigprocmask(SIG_BLOCK, &set, NULL);
+    sigemptyset(&set), sigaddset(&set, SIGUSR1), sigaddset(&set, SIGCHLD), sigaddset(&set, 64);
+    sigprocmask(SIG_BLOCK, &set, NULL);
     if (!(child = fork())) {
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
         SHOW(setsid() == getpid() && RAW(getpgrp) == getpid());
         sigqueue(getppid(), SIGUSR1, (union sigval){.sival_int = 42});
+        kill(getppid(), 64);
         *(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 0;
     }
     SHOW(status_of(child) & 0x7f);
-    SHOW(sigwaitinfo(&set, &info)), SHOW(info.si_pid == child ? info.si_value.sival_int : 0), SHOW(sigwaitinfo(&set, &info));
+    SHOW(sigwaitinfo(&set, &info)), SHOW(info.si_pid == child ? info.si_value.sival_int : 0);
+    SHOW(sigwaitinfo(&set, &info)), SHOW(sigwaitinfo(&set, &info)), SHOW(info.si_code);
 }
 
 int main(int count, char **arguments) {

@@ -53,6 +53,9 @@ static void scheduling(void) {
     CALL(sched_setaffinity, 0, RAW(sched_getaffinity, 0, 128, text), text), CALL(getcpu, text, NULL);
     CALL(sched_setscheduler, 0, 0, &priority), CALL(sched_getscheduler, 0), CALL(sched_setparam, 0, &priority);
     CALL(sched_getparam, 0, &priority), CALL(sched_get_priority_min, 1), CALL(sched_get_priority_max, 1);
+    CALL(sched_rr_get_interval, 0, text);
+    unsigned capabilities[2] = {0};
+    CALL(capget, capabilities, NULL), SHOW(*capabilities);
 }
 
 int main(int count, char **arguments) {

@@ -95,9 +95,10 @@ impl FileView {
         self.shares.iter().any(|share| strip_folder(&share.guest, path).is_some_and(|rest| !is_empty(rest)))
     }
 
-    /// Notes that `path` was not found, if that may be for want of a mount.
-    fn note_missing(&self, path: &Path) {
-        if self.innermost(path).is_none_or(|(share, _)| matches!(share.source, Source::Temporary(_))) {
+    /// Notes a path that was not found, if that may be for want of a mount.
+    fn note_if_missing(&self, path: &Path, error: Errno) {
+        let is_private = |(share, _): (&Share, _)| matches!(share.source, Source::Temporary(_));
+        if error == Errno::NOENT && self.innermost(path).is_none_or(is_private) {
             self.refusals.note(path, false);
         }
     }

@@ -242,12 +242,6 @@ impl FileView {
         self.refusals.note(path, true);
         Errno::ROFS
     }
-
-    fn note_if_missing(&self, path: &Path, error: Errno) {
-        if error == Errno::NOENT {
-            self.note_missing(path);
-        }
-    }
 }
 
 /// An inode number that is the same in every run and fits a 32-bit `stat`.

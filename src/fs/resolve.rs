@@ -107,7 +107,7 @@ impl FileView {
             match self.locate_plain(path) {
                 Ok(Location::Host(place)) if follow == Follow::Yes && place.link_target().is_ok() => {}
                 Err(Errno::LOOP | Errno::NOTDIR) => {}
-                result => return result,
+                result => return result.inspect_err(|&error| self.note_if_missing(path, error)),
             }
         }
         self.walk(path, follow)
@@ -119,12 +119,7 @@ impl FileView {
         match self.place(path, is_ancestor) {
             Err(SIMULATED) => Ok(Location::Simulated(path.to_owned())),
             Ok(place) if !is_ancestor || place.file_type() == Ok(FileType::Directory) => Ok(Location::Host(place)),
-            Err(error) if !is_ancestor => {
-                if error == Errno::NOENT {
-                    self.note_missing(path);
-                }
-                Err(error)
-            }
+            Err(error) if !is_ancestor => Err(error),
             _ => Ok(Location::Ancestor(path.to_owned())),
         }
     }
@@ -157,7 +152,7 @@ impl FileView {
         let mut reached = PathBuf::from("/");
         let mut pending = Vec::new();
         push_components(&mut pending, path);
-        let mut links = 0;
+        let (mut links, mut through_system_link) = (0, false);
         while let Some(name) = pending.pop() {
             match name.as_bytes() {
                 b"." => continue,
@@ -171,13 +166,16 @@ impl FileView {
                 continue;
             }
             let whole = |reached: &Path| pending.iter().rev().fold(reached.to_owned(), |path, name| path.join(name));
-            let place = match self.locate_plain(&reached) {
+            // The system's own links lead to optional settings, such as Python's `sitecustomize`: no reason for a hint.
+            let note = |error: Errno| {
+                if !through_system_link {
+                    self.note_if_missing(&whole(&reached), error);
+                }
+                error
+            };
+            let place = match self.locate_plain(&reached).map_err(note) {
                 Ok(Location::Host(place)) if !pending.is_empty() || follow == Follow::Yes => place,
                 Ok(Location::Simulated(path)) => return Ok(Location::Simulated(whole(&path))),
-                Err(Errno::NOENT) => {
-                    self.note_missing(&whole(&reached));
-                    return Err(Errno::NOENT);
-                }
                 result => return result,
             };
             match place.file_type() {
@@ -186,6 +184,7 @@ impl FileView {
                     if links > MAX_LINKS {
                         return Err(Errno::LOOP);
                     }
+                    through_system_link |= reached.starts_with("/usr/lib");
                     let target = place.link_target()?;
                     push_components(&mut pending, &target);
                     reached = reached.parent().filter(|_| target.is_relative()).unwrap_or(Path::new("/")).to_owned();
@@ -193,10 +192,7 @@ impl FileView {
                 _ if pending.is_empty() => return Ok(Location::Host(place)),
                 Ok(FileType::Directory) => {}
                 Ok(_) => return Err(Errno::NOTDIR),
-                Err(error) => {
-                    self.note_missing(&whole(&reached));
-                    return Err(error);
-                }
+                Err(error) => return Err(note(error)),
             }
         }
         self.locate_plain(&reached)

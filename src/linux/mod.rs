@@ -25,8 +25,8 @@ use process::{Process, Successor};
 pub fn start(world: &Arc<World>, launch: &Launch) -> Stop {
     let run = || {
         let program = Successor::first(world, launch)?;
-        let process = Process::first(world, launch)
-            .map_err(|error| Stop::Host(format!("cannot set up the process: {error}")))?;
+        let process =
+            Process::first(world, launch).map_err(|error| Stop::Host(format!("cannot set up the process: {error}")))?;
         Ok(process::lead(&process, program.load(&process)))
     };
     run().unwrap_or_else(|stop| stop)

@@ -56,7 +56,8 @@ fn inputs(instruction: &Instruction, State { cpu, data }: &State) -> String {
         write!(text, " {register:?}={value}").unwrap();
     }
     if let Some(address) = operand_address(cpu, instruction) {
-        let bytes = data.iter().skip(address.wrapping_sub(DATA) as usize).take(instruction.memory_size().size().min(32));
+        let bytes =
+            data.iter().skip(address.wrapping_sub(DATA) as usize).take(instruction.memory_size().size().min(32));
         write!(text, " [{address:x}]={:x?}", bytes.collect::<Vec<_>>()).unwrap();
     }
     text

@@ -48,7 +48,8 @@ fn float(rng: &mut Rng, exponent_bits: u32, fraction_bits: u32) -> u128 {
         4 => full << rng.u32(..fraction_bits),
         _ => rng.u64(..),
     };
-    (u128::from(rng.bool()) << exponent_bits | u128::from(exponent & top)) << fraction_bits | u128::from(fraction & full)
+    (u128::from(rng.bool()) << exponent_bits | u128::from(exponent & top)) << fraction_bits
+        | u128::from(fraction & full)
 }
 
 /// An 80-bit float, whose explicit integer bit is now and then the wrong one.

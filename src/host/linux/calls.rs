@@ -88,6 +88,7 @@ host_calls! {
     fn getrusage(who: i32, usage: &mut Usage) = SYS_getrusage(who, usage);
     fn kill(process: i32, signal: i32) = SYS_kill(process, signal);
     fn queue_signal(process: i32, signal: i32, info: &mut SignalInfo) = SYS_rt_sigqueueinfo(process, signal, info);
+    fn set_parent_death_signal(signal: usize) = SYS_prctl(libc::PR_SET_PDEATHSIG, signal);
     fn getrlimit(resource: u32, limit: &mut [u64; 2]) = SYS_getrlimit(resource, limit);
     fn setrlimit(resource: u32, limit: &mut [u64; 2]) = SYS_setrlimit(resource, limit);
     fn getpgid(process: i32) = SYS_getpgid(process);

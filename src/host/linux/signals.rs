@@ -43,6 +43,33 @@ fn is_relayed(signal: c_int) -> bool {
         && signal != crate::host::signals::INTERRUPT_SIGNAL
 }
 
+/// Stands in for the signals that are not relayed. `si_errno` says which one is meant, and how it was sent.
+const CARRIER: c_int = 63;
+const SENT_BY_KILL: u64 = 1 << 8;
+
+/// Sends a signal to another process that holds a [`Receiver`]. Its code must be `SI_USER` or `SI_QUEUE`-like.
+pub fn send(process: i32, [signal, code, source, value]: RawInfo) -> rustix::io::Result<u64> {
+    let (number, by_kill) = (signal as c_int, matches!(code as c_int, libc::SI_USER | libc::SI_TKILL));
+    let is_direct = is_relayed(number) || matches!(number, libc::SIGKILL | libc::SIGSTOP);
+    let (sent, first_words) = match (is_direct, by_kill) {
+        (true, true) => return super::calls::kill(process, number),
+        (true, false) => (number, [signal, code]),
+        (false, true) => (CARRIER, [(signal | SENT_BY_KILL) << 32, u64::from(libc::SI_QUEUE as u32)]),
+        (false, false) => (CARRIER, [signal << 32, code]),
+    };
+    let mut info = [0; 16];
+    info[..4].copy_from_slice(&[first_words[0], first_words[1], source, value]);
+    super::calls::queue_signal(process, sent, &mut info)
+}
+
+fn unwrap_carried([first, code, source, value]: RawInfo) -> RawInfo {
+    match (first as c_int, first >> 32) {
+        (CARRIER, meant @ 1..) if meant & SENT_BY_KILL != 0 => [meant & !SENT_BY_KILL, 0, source, value],
+        (CARRIER, meant @ 1..) => [meant, code, source, value],
+        _ => [first, code, source, value],
+    }
+}
+
 fn set_handler(signal: c_int, handler: usize) -> libc::sigaction {
     // SAFETY: zero is a valid `sigaction`; `handler` is SIG_DFL, SIG_IGN or `enqueue`, which suits SA_SIGINFO.
     unsafe {
@@ -89,7 +116,7 @@ impl Receiver {
 
     /// The terminal driver and `wait` behave differently for a process that ignores certain signals.
     pub fn set_ignored(&self, signal: i32, ignored: bool) {
-        if is_relayed(signal) {
+        if matches!(signal, libc::SIGTTIN | libc::SIGTTOU | libc::SIGCHLD) {
             set_handler(signal, if ignored { libc::SIG_IGN } else { enqueue as *const () as usize });
         }
     }
@@ -100,7 +127,7 @@ impl Receiver {
         let slot = filled.min_by_key(|slot| slot.state.load(SeqCst))?;
         let info = slot.info.each_ref().map(|word| word.load(SeqCst));
         slot.state.store(FREE, SeqCst);
-        Some(info)
+        Some(unwrap_carried(info))
     }
 
     /// Lets the host take the signal's default action: end the process, or stop it until it is continued.

@@ -60,12 +60,19 @@ fn lock(task: &Task, file: &OpenFile, command: u32, argument: Ptr, is_wide: bool
     };
     let mut lock = libc::flock { l_type, l_whence, l_start, l_len, l_pid };
     let mut call = || host::lock(file.as_fd(), command as i32, &mut lock);
-    if matches!(command, c::F_SETLKW | c::F_OFD_SETLKW) { task.blocking(call)? } else { call()? };
+    if matches!(command, c::F_SETLKW | c::F_OFD_SETLKW) {
+        task.blocking(call)?
+    } else {
+        call()?
+    };
     if matches!(command, c::F_GETLK | c::F_OFD_GETLK) {
         let libc::flock { l_type: kind, l_whence: whence, l_start: start, l_len: len, l_pid } = lock;
         let owner = task.process.family.to_guest(l_pid);
         if is_wide {
-            task.put(argument.cast(), WideLock { kind, whence, start: start.to_le_bytes(), len: len.to_le_bytes(), owner })?;
+            task.put(
+                argument.cast(),
+                WideLock { kind, whence, start: start.to_le_bytes(), len: len.to_le_bytes(), owner },
+            )?;
         } else {
             task.put(argument.cast(), Lock { kind, whence, start: SignedWord(start), len: SignedWord(len), owner })?;
         }

@@ -27,7 +27,8 @@ fn number_of(call: &Call, abi: Width) -> Option<usize> {
 
 /// The text of `docs/coverage-linux.md`.
 pub fn page() -> String {
-    let mut page = format!("{INTRODUCTION}\n| ABI | Full | Partial | Refused | Not implemented |\n|---|---|---|---|---|\n");
+    let mut page =
+        format!("{INTRODUCTION}\n| ABI | Full | Partial | Refused | Not implemented |\n|---|---|---|---|---|\n");
     for abi in ABIS {
         let count = |level| names(abi).filter(|name| find(abi, name).map(|call| call.support) == level).count();
         let [full, partial, refused, missing] =
@@ -37,7 +38,8 @@ pub fn page() -> String {
     for (family, calls) in FAMILIES {
         page += &format!("\n## {family}\n\n| Call | x86-64 | i386 | Support | Note |\n|---|---|---|---|---|\n");
         for call in calls {
-            let [wide, narrow] = ABIS.map(|abi| number_of(call, abi).map(|number| number.to_string()).unwrap_or_default());
+            let [wide, narrow] =
+                ABIS.map(|abi| number_of(call, abi).map(|number| number.to_string()).unwrap_or_default());
             let support = match call.support {
                 Support::Full => "full",
                 Support::Partial => "partial",

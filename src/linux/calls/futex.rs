@@ -139,7 +139,9 @@ impl<'t> Futex<'t> {
         let (operation, test, operand, bound) = (encoded >> 28, encoded >> 24 & 0xf, field(12), field(0));
         let operand = if operation & c::FUTEX_OP_OPARG_SHIFT != 0 { 1 << (operand & 31) } else { operand as u32 };
         let apply = |old: u32| {
-            [operand, old.wrapping_add(operand), old | operand, old & !operand, old ^ operand].get(operation as usize & 7).copied()
+            [operand, old.wrapping_add(operand), old | operand, old & !operand, old ^ operand]
+                .get(operation as usize & 7)
+                .copied()
         };
         apply(0).ok_or(Errno::NOSYS)?;
         let old = other.update(apply)? as i32;
@@ -178,7 +180,15 @@ impl<'t> Futex<'t> {
     }
 }
 
-fn futex<T: Time>(task: &mut Task, word: Ptr<u32>, operation: Flags, value: u32, timeout: Ptr<T>, other: Ptr<u32>, extra: u32) -> Outcome {
+fn futex<T: Time>(
+    task: &mut Task,
+    word: Ptr<u32>,
+    operation: Flags,
+    value: u32,
+    timeout: Ptr<T>,
+    other: Ptr<u32>,
+    extra: u32,
+) -> Outcome {
     let private = operation.has(c::FUTEX_PRIVATE_FLAG);
     let (futex, other) = (Futex::new(task, word, private)?, || Futex::new(task, other, private));
     let base = if operation.has(c::FUTEX_CLOCK_REALTIME) { TimeBase::Real } else { TimeBase::Monotonic };
@@ -187,7 +197,9 @@ fn futex<T: Time>(task: &mut Task, word: Ptr<u32>, operation: Flags, value: u32,
         Outcome::Ok(time.map(|time| base.deadline(task.clock(), time)))
     };
     let wait = |bits, deadline: Option<Duration>| {
-        futex.wait(value, bits, deadline).map_err(|abort| if deadline.is_some() { never_restarted(abort) } else { abort })
+        futex
+            .wait(value, bits, deadline)
+            .map_err(|abort| if deadline.is_some() { never_restarted(abort) } else { abort })
     };
     // Operations without a timeout have a second count in its place.
     let second_count = timeout.address() as u32;
@@ -228,8 +240,10 @@ impl Task {
         let Ok(Some(list)) = self.get_optional(Ptr::<RobustList>::new(self.robust_list)) else { return };
         // The lowest bit of a pointer marks a mutex with priority inheritance.
         let untagged = |entry: Ptr| entry.address() & !1;
-        let entries = std::iter::successors(Some(untagged(list.first)), |&entry| self.get(Ptr::new(entry)).ok().map(untagged));
-        let entries: Vec<_> = entries.take_while(|&entry| entry != self.robust_list).take(c::ROBUST_LIST_LIMIT as usize).collect();
+        let entries =
+            std::iter::successors(Some(untagged(list.first)), |&entry| self.get(Ptr::new(entry)).ok().map(untagged));
+        let entries: Vec<_> =
+            entries.take_while(|&entry| entry != self.robust_list).take(c::ROBUST_LIST_LIMIT as usize).collect();
         for entry in entries.into_iter().chain(list.being_changed.non_null().map(untagged)) {
             if let Ok(futex) = Futex::new(self, Ptr::new(entry.wrapping_add_signed(list.offset.0)), false) {
                 // A mutex that is not this thread's, or not there, is left alone.

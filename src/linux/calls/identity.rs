@@ -16,6 +16,7 @@ calls! {
     getrlimit; ugetrlimit = getrlimit;
     setrlimit, partial "Enforced: descriptors, stack, data, address space, file size and processor time.";
     prlimit64, partial "As `setrlimit`, and only of the calling process.";
+    capget, partial "Reports none, since what they allow is refused.";
     getpriority; setpriority, partial "Only of the calling thread.";
 }
 
@@ -37,7 +38,11 @@ fn getegid(_: &mut Task) -> Outcome {
 
 type Id = [u32; 1];
 
-fn get_ids(task: &Task, query: fn(&mut Id, &mut Id, &mut Id) -> Result<u64, Errno>, results: [Ptr<Id>; 3]) -> Outcome<()> {
+fn get_ids(
+    task: &Task,
+    query: fn(&mut Id, &mut Id, &mut Id) -> Result<u64, Errno>,
+    results: [Ptr<Id>; 3],
+) -> Outcome<()> {
     let [mut real, mut effective, mut saved] = [[0]; 3];
     query(&mut real, &mut effective, &mut saved)?;
     results.into_iter().zip([real, effective, saved]).try_for_each(|(result, id)| task.put(result, id))
@@ -76,6 +81,22 @@ credential_calls! {
 fn setgroups(task: &mut Task, count: u32, list: Ptr) -> Outcome {
     require(count <= c::NGROUPS_MAX, Errno::INVAL)?;
     Ok(host::setgroups(&task.memory().read_vec(list.address(), u64::from(count) * 4)?)?)
+}
+
+fn capget(task: &mut Task, header: Ptr<[u32; 2]>, sets: Ptr) -> Outcome<()> {
+    /// The effective, permitted and inheritable sets, for 32 capabilities.
+    const SETS_SIZE: u64 = 12;
+    let [version, pid] = task.get(header)?;
+    let size = match version {
+        c::_LINUX_CAPABILITY_VERSION_1 => SETS_SIZE,
+        c::_LINUX_CAPABILITY_VERSION_2 | c::_LINUX_CAPABILITY_VERSION_3 => 2 * SETS_SIZE,
+        _ => {
+            task.put(header, [c::_LINUX_CAPABILITY_VERSION_3, pid])?;
+            return Ok(require(sets.is_null(), Errno::INVAL)?);
+        }
+    };
+    task.check_known(pid as i32)?;
+    Ok(sets.non_null().map_or(Ok(()), |sets| task.memory().fill(sets.address(), 0, size))?)
 }
 
 fn getrlimit(task: &mut Task, resource: u32, result: Ptr<[Word; 2]>) -> Outcome<()> {

@@ -93,14 +93,18 @@ impl Task {
 
     /// Sleeping gives up a deterministic thread's turn, so it is worth a look first.
     fn may_sleep(&self, file: &OpenFile) -> bool {
-        let is_nonblocking = || rustix::fs::fcntl_getfl(file).is_ok_and(|flags| flags.contains(crate::fs::OFlags::NONBLOCK));
+        let is_nonblocking =
+            || rustix::fs::fcntl_getfl(file).is_ok_and(|flags| flags.contains(crate::fs::OFlags::NONBLOCK));
         file.file_type() != Ok(FileType::RegularFile) && !is_nonblocking()
     }
 
     /// Raises SIGPIPE along with `EPIPE`.
     pub(super) fn signal_broken_pipe<T>(&self, outcome: Outcome<T>) -> Outcome<T> {
         if let Err(Abort::Error(Errno::PIPE)) = outcome {
-            self.post(Some(self.tid), Info::from_process(Signal::known(c::SIGPIPE), c::SI_USER as i32, self.process.pid()))?;
+            self.post(
+                Some(self.tid),
+                Info::from_process(Signal::known(c::SIGPIPE), c::SI_USER as i32, self.process.pid()),
+            )?;
         }
         outcome
     }
@@ -113,7 +117,9 @@ impl Task {
                 self.process.world.fill_random(buffer);
                 buffer.len()
             }
-            _ if offset == CURRENT_POSITION && flags.0 == 0 => self.transfer(file, || host_io::read(file, &mut *buffer))?,
+            _ if offset == CURRENT_POSITION && flags.0 == 0 => {
+                self.transfer(file, || host_io::read(file, &mut *buffer))?
+            }
             _ => {
                 let flags = ReadWriteFlags::from_bits_retain(flags.0);
                 self.transfer(file, || host_io::preadv2(file, &mut [IoSliceMut::new(buffer)], offset as u64, flags))?
@@ -128,7 +134,8 @@ impl Task {
             // Only the host kernel may be lent guest memory.
             return self.read_segments(&file, &Segments::single(buffer, len), offset, Flags::NONE);
         }
-        let attempt = |len| self.memory().lend_mut(buffer.address(), len, |to| self.read_into(&file, to, offset, Flags::NONE));
+        let attempt =
+            |len| self.memory().lend_mut(buffer.address(), len, |to| self.read_into(&file, to, offset, Flags::NONE));
         // Programs often offer more room than they have, knowing that less will come.
         attempt(len).or_else(|fault| attempt(accessible_part(buffer, fault.address).ok_or(fault)?))?
     }
@@ -159,7 +166,8 @@ impl Task {
 
     fn write_single(&self, fd: Fd, buffer: Ptr, len: u64, offset: i64) -> Outcome {
         let file = self.file(fd)?;
-        let attempt = |len| self.memory().lend(buffer.address(), len, |from| self.write_from(&file, from, offset, Flags::NONE));
+        let attempt =
+            |len| self.memory().lend(buffer.address(), len, |from| self.write_from(&file, from, offset, Flags::NONE));
         attempt(len.min(MAX_TRANSFER)).or_else(|fault| attempt(accessible_part(buffer, fault.address).ok_or(fault)?))?
     }
 }
@@ -280,12 +288,28 @@ fn with_position<P: Position>(task: &Task, at: Ptr<P>, call: impl FnOnce(&mut Op
 
 fn sendfile<P: Position>(task: &mut Task, to: Fd, from: Fd, at: Ptr<P>, len: u64) -> Outcome {
     let (to, from) = (task.file(to)?, task.file(from)?);
-    with_position(task, at, |at| task.transfer(&to, || host::sendfile(to.as_fd(), from.as_fd(), at.as_mut(), len as usize)))
+    with_position(task, at, |at| {
+        task.transfer(&to, || host::sendfile(to.as_fd(), from.as_fd(), at.as_mut(), len as usize))
+    })
 }
 
-type HostCopy = fn(std::os::fd::BorrowedFd, Option<&mut i64>, std::os::fd::BorrowedFd, Option<&mut i64>, usize, u32) -> Result<u64, Errno>;
+type HostCopy = fn(
+    std::os::fd::BorrowedFd,
+    Option<&mut i64>,
+    std::os::fd::BorrowedFd,
+    Option<&mut i64>,
+    usize,
+    u32,
+) -> Result<u64, Errno>;
 
-fn copy_with(task: &Task, copy: HostCopy, source: (Fd, Ptr<i64>), sink: (Fd, Ptr<i64>), len: u64, flags: Flags) -> Outcome {
+fn copy_with(
+    task: &Task,
+    copy: HostCopy,
+    source: (Fd, Ptr<i64>),
+    sink: (Fd, Ptr<i64>),
+    len: u64,
+    flags: Flags,
+) -> Outcome {
     let (from, to) = (task.file(source.0)?, task.file(sink.0)?);
     with_position(task, source.1, |from_at| {
         with_position(task, sink.1, |to_at| {
@@ -294,7 +318,15 @@ fn copy_with(task: &Task, copy: HostCopy, source: (Fd, Ptr<i64>), sink: (Fd, Ptr
     })
 }
 
-fn copy_file_range(task: &mut Task, from: Fd, at: Ptr<i64>, to: Fd, to_at: Ptr<i64>, len: u64, flags: Flags) -> Outcome {
+fn copy_file_range(
+    task: &mut Task,
+    from: Fd,
+    at: Ptr<i64>,
+    to: Fd,
+    to_at: Ptr<i64>,
+    len: u64,
+    flags: Flags,
+) -> Outcome {
     copy_with(task, host::copy_file_range, (from, at), (to, to_at), len, flags)
 }
 

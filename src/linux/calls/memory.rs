@@ -75,7 +75,8 @@ impl Task {
         let contents = MappedFile::new(file.as_fd().try_clone_to_owned().ok()?.into()).ok()?;
         let image = Image::parse(Arc::new(contents)).ok()?;
         let module = Some(Arc::new(Module::new(path, image, mapped.start))).filter(|module| {
-            self.thread.machine.module_at(self.thread.cpu.rip).is_some() && page_ceil(module.size) == mapped.end - mapped.start
+            self.thread.machine.module_at(self.thread.cpu.rip).is_some()
+                && page_ceil(module.size) == mapped.end - mapped.start
         })?;
         self.thread.machine.modules.write().push(module.clone());
         self.thread.machine.emit(|| Event::ModuleMapped { module, reason: None });
@@ -111,7 +112,8 @@ fn mmap(task: &mut Task, address: Ptr, len: u64, protection: Flags, flags: Flags
     require(!is_fixed || address >= task.memory().user_range().start, Errno::PERM)?;
     task.check_address_space_limit(if is_fixed { 0 } else { size })?;
 
-    let (shared, path) = (flags.has(c::MAP_SHARED), file.as_ref().and_then(|file| task.name_of(file)).unwrap_or_default());
+    let (shared, path) =
+        (flags.has(c::MAP_SHARED), file.as_ref().and_then(|file| task.name_of(file)).unwrap_or_default());
     let (backing, kind) = match &file {
         Some(file) => (Backing::File { file: file.as_fd(), path: &path, offset, shared }, RegionKind::Mapped),
         None if shared => (Backing::SharedZeros, RegionKind::Mapped),
@@ -192,9 +194,11 @@ fn mremap(task: &mut Task, address: Ptr, old_len: u64, new_len: u64, flags: Flag
         0 => return Err(Errno::NOMEM.into()),
         _ => task.anywhere(),
     };
-    let start = memory.map(place, size, Protection::empty(), Backing::Reserved, Origin::new(RegionKind::Private, ""))?;
+    let start =
+        memory.map(place, size, Protection::empty(), Backing::Reserved, Origin::new(RegionKind::Private, ""))?;
     let added = start + kept..start + size;
-    let moved = map_continuation(task, last, added.clone(), Place::Over).and_then(|()| Ok(memory.relocate(old, start)?));
+    let moved =
+        map_continuation(task, last, added.clone(), Place::Over).and_then(|()| Ok(memory.relocate(old, start)?));
     moved.inspect_err(|_| _ = memory.unmap(start..start + size))?;
     if !added.is_empty() {
         join_previous(task, added)?;
@@ -231,7 +235,8 @@ fn file_behind(task: &Task, path: &std::path::Path, writable: bool) -> Outcome<A
         return Ok(file);
     }
     let access = if writable { crate::fs::OFlags::RDWR } else { crate::fs::OFlags::RDONLY };
-    let file = task.view().open(path, access | crate::fs::OFlags::NONBLOCK, crate::fs::Mode::empty()).or(Err(Errno::NOMEM))?;
+    let file =
+        task.view().open(path, access | crate::fs::OFlags::NONBLOCK, crate::fs::Mode::empty()).or(Err(Errno::NOMEM))?;
     Ok(Arc::new(OpenFile::from_view(file)?))
 }
 
@@ -270,7 +275,9 @@ fn membarrier(_: &mut Task, command: u32, flags: Flags) -> Outcome {
     flags.allow_only(0)?;
     let offered = [PrivateExpedited, RegisterPrivateExpedited];
     if command == 0 {
-        return Ok((u64::from(rustix::thread::membarrier_query().bits())) & offered.iter().map(|&it| it as u64).sum::<u64>());
+        return Ok(
+            (u64::from(rustix::thread::membarrier_query().bits())) & offered.iter().map(|&it| it as u64).sum::<u64>()
+        );
     }
     rustix::thread::membarrier(offered.into_iter().find(|&it| it as u32 == command).ok_or(Errno::INVAL)?)?;
     Ok(0)

@@ -35,7 +35,9 @@ fn mknod(task: &mut Task, path: Text, mode: Flags) -> Outcome<()> {
 
 fn mknodat(task: &mut Task, at: Fd, path: Text, mode: Flags) -> Outcome<()> {
     let kind = match mode.0 & c::S_IFMT {
-        0 | c::S_IFREG | c::S_IFIFO | c::S_IFSOCK => FileType::from_raw_mode(if mode.has(c::S_IFMT) { mode.0 } else { c::S_IFREG }),
+        0 | c::S_IFREG | c::S_IFIFO | c::S_IFSOCK => {
+            FileType::from_raw_mode(if mode.has(c::S_IFMT) { mode.0 } else { c::S_IFREG })
+        }
         c::S_IFCHR | c::S_IFBLK | c::S_IFDIR => return Err(Errno::PERM.into()),
         _ => return Err(Errno::INVAL.into()),
     };
@@ -84,14 +86,21 @@ fn link(task: &mut Task, old: Text, new: Text) -> Outcome<()> {
 
 fn linkat(task: &mut Task, old_at: Fd, old: Text, new_at: Fd, new: Text, flags: Flags) -> Outcome<()> {
     flags.allow_only(c::AT_SYMLINK_FOLLOW | c::AT_EMPTY_PATH)?;
-    let lookup = Flags(flags.0 & c::AT_EMPTY_PATH | if flags.has(c::AT_SYMLINK_FOLLOW) { 0 } else { c::AT_SYMLINK_NOFOLLOW });
+    let lookup =
+        Flags(flags.0 & c::AT_EMPTY_PATH | if flags.has(c::AT_SYMLINK_FOLLOW) { 0 } else { c::AT_SYMLINK_NOFOLLOW });
     let new = task.name_to_change(new_at, new, Errno::EXIST)?;
     task.on_target(old_at, old, lookup, |target| match target {
         Target::Path(old) => Ok(task.view().link(old, &new, lookup.follow())?),
         // This is how a file made with `O_TMPFILE` gets a name. A stream from outside must not get one.
         Target::File(file) if !file.read_only && file.came_from_view() => {
             let place = task.view().place_to_create(&new)?;
-            Ok(rustix::fs::linkat(CWD, fs::descriptor_path(file), place.folder(), place.name(), AtFlags::SYMLINK_FOLLOW)?)
+            Ok(rustix::fs::linkat(
+                CWD,
+                fs::descriptor_path(file),
+                place.folder(),
+                place.name(),
+                AtFlags::SYMLINK_FOLLOW,
+            )?)
         }
         _ => Err(Errno::XDEV.into()),
     })

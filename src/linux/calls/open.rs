@@ -78,7 +78,11 @@ fn close_range(task: &mut Task, first: u32, last: u32, flags: Flags) -> Outcome<
     let descriptors = &task.process.descriptors;
     for (fd, _) in descriptors.all().into_iter().filter(|(fd, _)| (first..=last).contains(&(fd.0 as u32))) {
         // Another thread may have closed it meanwhile.
-        let _ = if flags.has(libc::CLOSE_RANGE_CLOEXEC) { descriptors.set_close_on_exec(fd, true) } else { descriptors.close(fd) };
+        let _ = if flags.has(libc::CLOSE_RANGE_CLOEXEC) {
+            descriptors.set_close_on_exec(fd, true)
+        } else {
+            descriptors.close(fd)
+        };
     }
     Ok(())
 }

@@ -156,7 +156,8 @@ fn execveat(task: &mut Task, at: Fd, path: Text, arguments: Ptr<Ptr>, environmen
     })?;
     // The strings may take a quarter of the stack.
     let mut room = (task.process.limits.soft(c::RLIMIT_STACK) / 4).clamp(MAX_ARGUMENT, 6 << 20);
-    let (mut arguments, environment) = (read_strings(task, arguments, &mut room)?, read_strings(task, environment, &mut room)?);
+    let (mut arguments, environment) =
+        (read_strings(task, arguments, &mut room)?, read_strings(task, environment, &mut room)?);
     arguments.resize(arguments.len().max(1), OsString::new());
     let name = match path.read(task.memory())? {
         name if at == Fd::CURRENT_FOLDER || std::path::Path::new(&name).is_absolute() => name,

@@ -20,7 +20,7 @@ calls! {
     kill, partial "Reaches only the first process and its descendants.";
     tkill, partial "In another process, only the main thread."; tgkill, partial "As `tkill`.";
     rt_sigqueueinfo, partial "As `kill`."; rt_tgsigqueueinfo, partial "As `tkill`.";
-    signalfd; signalfd4;
+    pidfd_send_signal; signalfd; signalfd4;
 }
 
 type InfoBytes = [u8; INFO_SIZE];
@@ -54,7 +54,9 @@ impl Task {
         let mut event = [PollFd::new(&queue.event, PollFlags::IN)];
         loop {
             let (mut signals, mask, mut length) = (self.current_signals(), SignalSet(queue.mask.load(Relaxed)), 0);
-            for (record, info) in buffer.chunks_exact_mut(INFO_SIZE).zip(std::iter::from_fn(|| signals.take(self.tid, mask))) {
+            for (record, info) in
+                buffer.chunks_exact_mut(INFO_SIZE).zip(std::iter::from_fn(|| signals.take(self.tid, mask)))
+            {
                 QueuedSignal::from(info).encode(record, self.width());
                 length += INFO_SIZE;
             }
@@ -76,7 +78,9 @@ impl From<Info> for QueuedSignal {
     fn from(Info { signal, code, source, value }: Info) -> Self {
         let record = Self { signal: signal.number(), code, ..Self::default() };
         match code {
-            c::SI_TIMER => Self { timer: source[0], overruns: source[1], integer: value as u32, pointer: value, ..record },
+            c::SI_TIMER => {
+                Self { timer: source[0], overruns: source[1], integer: value as u32, pointer: value, ..record }
+            }
             ..0 => Self { sender: source, integer: value as u32, pointer: value, ..record },
             _ => Self { sender: source, status: value as u32, ..record },
         }
@@ -91,7 +95,10 @@ fn rt_sigaction(task: &mut Task, signal: i32, new: Ptr<GuestAction>, old: Ptr<Gu
     if let Some(new) = new {
         require(!SignalSet::UNBLOCKABLE.contains(signal), Errno::INVAL)?;
         let mask = SignalSet(u64::from_le_bytes(new.mask)) & !SignalSet::UNBLOCKABLE;
-        signals.set_action(signal, Action { handler: new.handler.0, flags: new.flags.0 as u32, restorer: new.restorer.0, mask });
+        signals.set_action(
+            signal,
+            Action { handler: new.handler.0, flags: new.flags.0 as u32, restorer: new.restorer.0, mask },
+        );
     }
     let [handler, flags, restorer] = [handler, flags.into(), restorer].map(Word);
     task.put_optional(old, GuestAction { handler, flags, restorer, mask: mask.0.to_le_bytes() })
@@ -150,7 +157,13 @@ fn rt_sigsuspend(task: &mut Task, mask: Ptr<u64>, size: u64) -> Outcome<()> {
     suspend(task, Some(task.signal_set(mask, size)?))
 }
 
-fn rt_sigtimedwait<T: Time>(task: &mut Task, set: Ptr<u64>, result: Ptr<InfoBytes>, timeout: Ptr<T>, size: u64) -> Outcome {
+fn rt_sigtimedwait<T: Time>(
+    task: &mut Task,
+    set: Ptr<u64>,
+    result: Ptr<InfoBytes>,
+    timeout: Ptr<T>,
+    size: u64,
+) -> Outcome {
     let (set, deadline, blocked) = (task.signal_set(set, size)?, task.deadline(timeout)?, task.blocked());
     let await_signals = |set| task.process.signals.lock().threads.get_mut(&task.tid).map(|me| me.awaited = set);
     let wait = || {
@@ -181,13 +194,7 @@ fn send(task: &Task, pid: i32, thread: Option<i32>, info: Option<Info>) -> Outco
     }
     require(thread.is_none_or(|tid| tid == pid), Errno::SRCH)?;
     let target = task.process.family.reachable(pid)?;
-    match info {
-        Some(info) if info.code < 0 && info.code != c::SI_TKILL => {
-            let words = info.encode(crate::memory::Width::Bits64);
-            host::queue_signal(target, info.signal.number() as i32, &mut zerocopy::transmute!(words))?
-        }
-        _ => host::kill(target, info.map_or(0, |info| info.signal.number() as i32))?,
-    };
+    info.map_or_else(|| host::kill(target, 0), |info| crate::host::linux::signals::send(target, info.to_host()))?;
     Ok(())
 }
 
@@ -201,7 +208,8 @@ fn kill(task: &mut Task, pid: i32, signal: i32) -> Outcome<()> {
         return send(task, pid, None, info);
     }
     let group = if pid == 0 { host::getpgid(0)? } else { family.to_host(pid.wrapping_neg()) as u64 };
-    let is_target = |&member: &i32| if pid == -1 { family.to_guest(member) != me } else { host::getpgid(member) == Ok(group) };
+    let is_target =
+        |&member: &i32| if pid == -1 { family.to_guest(member) != me } else { host::getpgid(member) == Ok(group) };
     let targets = family.members().into_iter().filter(is_target).map(|member| family.to_guest(member));
     // It succeeds if any of them does.
     targets.fold(Err(Errno::SRCH.into()), |outcome, target| outcome.or(send(task, target, None, info)))
@@ -230,6 +238,13 @@ fn rt_sigqueueinfo(task: &mut Task, pid: i32, signal: i32, details: Ptr<InfoByte
 
 fn rt_tgsigqueueinfo(task: &mut Task, pid: i32, tid: i32, signal: i32, details: Ptr<InfoBytes>) -> Outcome<()> {
     queue(task, pid, Some(tid), signal, details)
+}
+
+fn pidfd_send_signal(task: &mut Task, fd: Fd, signal: i32, details: Ptr<InfoBytes>, flags: Flags) -> Outcome<()> {
+    flags.allow_only(0)?;
+    let pid = task.process.family.to_guest(super::wait::process_behind(task, fd)?);
+    require(pid > 0, Errno::SRCH)?;
+    if details.is_null() { kill(task, pid, signal) } else { queue(task, pid, None, signal, details) }
 }
 
 fn signalfd(task: &mut Task, fd: Fd, mask: Ptr<u64>, size: u64) -> Outcome {

@@ -10,8 +10,8 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 
 use rustix::net::{
-    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, Shutdown, SocketAddrAny, SocketAddrUnix, SocketFlags, SocketType,
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, Shutdown, SocketAddrAny, SocketAddrUnix, SocketFlags, SocketType,
 };
 
 use super::io::{Segment, Segments};
@@ -197,7 +197,8 @@ fn receive(task: &Task, fd: Fd, data: &Segments, flags: Flags) -> Outcome<(net::
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_PASSED))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let flags = RecvFlags::from_bits_retain(flags.0) | RecvFlags::CMSG_CLOEXEC;
-    let received = task.transfer(&socket, || net::recvmsg(&*socket, &mut [IoSliceMut::new(&mut bytes)], &mut control, flags))?;
+    let received =
+        task.transfer(&socket, || net::recvmsg(&*socket, &mut [IoSliceMut::new(&mut bytes)], &mut control, flags))?;
     data.scatter(task, &bytes[..received.bytes.min(bytes.len())])?;
     let rights = control.drain().filter_map(|message| match message {
         RecvAncillaryMessage::ScmRights(descriptors) => Some(descriptors),
@@ -215,7 +216,8 @@ fn recvfrom(task: &mut Task, fd: Fd, buffer: Ptr, len: u64, flags: Flags, addres
 fn recvmsg(task: &mut Task, fd: Fd, at: Ptr<Message>, flags: Flags) -> Outcome {
     const CLOSE_ON_EXEC: u32 = libc::MSG_CMSG_CLOEXEC as u32;
     let (message, width) = (task.get(at)?, task.width());
-    let (received, files) = receive(task, fd, &Segments::read(task, message.segments, message.segment_count.0)?, flags)?;
+    let (received, files) =
+        receive(task, fd, &Segments::read(task, message.segments, message.segment_count.0)?, flags)?;
     write_address(task, received.address, message.address, Message::address_size(at, width))?;
     let header_size = ControlHeader::size(width);
     let room = (message.control_size.0.saturating_sub(header_size) / 4) as usize;
@@ -224,7 +226,10 @@ fn recvmsg(task: &mut Task, fd: Fd, at: Ptr<Message>, flags: Flags) -> Outcome {
     for file in files.into_iter().take(room) {
         task.put(message.control.byte_add(size).cast(), task.install(file, flags.has(CLOSE_ON_EXEC))? as i32)?;
         size += 4;
-        task.put(message.control.cast(), ControlHeader { length: Word(size), level: libc::SOL_SOCKET, kind: libc::SCM_RIGHTS })?;
+        task.put(
+            message.control.cast(),
+            ControlHeader { length: Word(size), level: libc::SOL_SOCKET, kind: libc::SCM_RIGHTS },
+        )?;
     }
     let used = if size == header_size { 0 } else { size.next_multiple_of(width.bytes()).min(message.control_size.0) };
     task.put(Message::control_size(at, width), Word(used))?;
@@ -261,7 +266,13 @@ fn setsockopt(task: &mut Task, fd: Fd, level: i32, name: i32, value: Ptr, size: 
     require(name <= libc::SO_SNDTIMEO || is_wide_timeout(name), Errno::NOPROTOOPT)?;
     let mut bytes: Vec<u8> = task.memory().read_vec(value.address(), size.min(16).into())?;
     if is_narrow_timeout(task, name) {
-        bytes = bytes.as_chunks().0.iter().take(2).flat_map(|&half| i64::from(i32::from_le_bytes(half)).to_le_bytes()).collect();
+        bytes = bytes
+            .as_chunks()
+            .0
+            .iter()
+            .take(2)
+            .flat_map(|&half| i64::from(i32::from_le_bytes(half)).to_le_bytes())
+            .collect();
     }
     Ok(host::set_socket_option(socket.as_fd(), name, &bytes)?)
 }

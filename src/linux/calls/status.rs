@@ -198,14 +198,28 @@ fn file_system(task: &Task, target: &Target) -> Outcome<[u64; 15]> {
 impl From<[u64; 15]> for FileSystem {
     fn from([kind, block_size, a, b, c, d, e, id, name_max, fragment, flags, ..]: [u64; 15]) -> Self {
         let (counts, limits) = ([a, b, c, d, e].map(Word), [name_max, fragment, flags].map(Word));
-        Self { kind: Word(kind), block_size: Word(block_size), counts, id: split(id), limits, unused: Default::default() }
+        Self {
+            kind: Word(kind),
+            block_size: Word(block_size),
+            counts,
+            id: split(id),
+            limits,
+            unused: Default::default(),
+        }
     }
 }
 
 impl From<FileSystem> for FileSystem64 {
     fn from(wide: FileSystem) -> Self {
         let (counts, limits) = (wide.counts.map(|count| split(count.0)), wide.limits.map(|limit| limit.0 as u32));
-        Self { kind: wide.kind.0 as u32, block_size: wide.block_size.0 as u32, counts, id: wide.id, limits, unused: [0; 4] }
+        Self {
+            kind: wide.kind.0 as u32,
+            block_size: wide.block_size.0 as u32,
+            counts,
+            id: wide.id,
+            limits,
+            unused: [0; 4],
+        }
     }
 }
 

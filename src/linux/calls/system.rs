@@ -1,13 +1,14 @@
 //! What the machine says about itself, `prctl`, and the calls that would change the host.
 
 use crate::guest_struct;
+use crate::host::linux::calls as host;
 use crate::linux::abi::{Errno, Flags, Outcome, Ptr, SignedWord, Word, c, require};
 use crate::linux::files::HOST_NAME;
 use crate::linux::task::Task;
 
 calls! {
     uname; sysinfo; getrandom;
-    prctl, partial "Thread names; the dumpable, no-new-privileges and timer-slack settings are only remembered.";
+    prctl, partial "Thread names and the parent-death signal; the dumpable, no-new-privileges and timer-slack settings are only remembered.";
     personality, partial "Reports that addresses are not randomised, and accepts no other change.";
     sync, partial "Leaves flushing to the host.";
     chroot = forbidden, refused ""; mount = forbidden, refused ""; umount2 = forbidden, refused "";
@@ -55,7 +56,8 @@ impl Task {
 
 fn sysinfo(task: &mut Task, result: Ptr<SystemInfo>) -> Outcome<()> {
     let ((total, free), unit) = (task.memory_sizes(), task.width().pick(crate::memory::PAGE_SIZE, 1));
-    let (uptime, total, free) = (SignedWord(task.clock().monotonic().as_secs() as i64), Word(total / unit), Word(free / unit));
+    let (uptime, total, free) =
+        (SignedWord(task.clock().monotonic().as_secs() as i64), Word(total / unit), Word(free / unit));
     task.put(result, SystemInfo { uptime, total, free, processes: 1, unit: unit as u32, ..SystemInfo::default() })
 }
 
@@ -68,7 +70,10 @@ fn getrandom(task: &mut Task, buffer: Ptr, len: u64, flags: Flags) -> Outcome {
 }
 
 fn prctl(task: &mut Task, option: i32, argument: Ptr) -> Outcome {
-    use libc::{PR_GET_DUMPABLE, PR_GET_NO_NEW_PRIVS, PR_GET_TIMERSLACK, PR_SET_DUMPABLE, PR_SET_NO_NEW_PRIVS, PR_SET_TIMERSLACK};
+    use libc::{
+        PR_GET_DUMPABLE, PR_GET_NO_NEW_PRIVS, PR_GET_TIMERSLACK, PR_SET_DUMPABLE, PR_SET_NO_NEW_PRIVS,
+        PR_SET_TIMERSLACK,
+    };
     const NAME_SIZE: usize = 16;
     /// How to set each, how to read it, and its first value.
     const REMEMBERED: [(i32, i32, u64); 3] = [
@@ -76,6 +81,9 @@ fn prctl(task: &mut Task, option: i32, argument: Ptr) -> Outcome {
         (PR_SET_NO_NEW_PRIVS, PR_GET_NO_NEW_PRIVS, 0),
         (PR_SET_TIMERSLACK, PR_GET_TIMERSLACK, 50_000),
     ];
+    if option == libc::PR_SET_PDEATHSIG && task.process.owns_host_process() {
+        return Ok(host::set_parent_death_signal(argument.address() as usize)?);
+    }
     if matches!(option, libc::PR_SET_NAME | libc::PR_GET_NAME) {
         let mut signals = task.process.signals.lock();
         let me = signals.threads.get_mut(&task.tid).ok_or(Errno::SRCH)?;
@@ -86,7 +94,8 @@ fn prctl(task: &mut Task, option: i32, argument: Ptr) -> Outcome {
         }
         return Ok(0);
     }
-    let (set, _, first) = REMEMBERED.into_iter().find(|&(set, get, _)| option == set || option == get).ok_or(Errno::INVAL)?;
+    let (set, _, first) =
+        REMEMBERED.into_iter().find(|&(set, get, _)| option == set || option == get).ok_or(Errno::INVAL)?;
     let mut preferences = task.process.preferences.lock();
     let value = preferences.entry(set as u32).or_insert(first);
     if option != set {

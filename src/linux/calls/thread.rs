@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::cpu::{Cpu, segment};
 use crate::guest_struct;
 use crate::host::linux::calls as host;
-use crate::linux::abi::{Abort, Errno, Flags, Outcome, Ptr, c, require};
+use crate::linux::abi::{Abort, Errno, Flags, Outcome, Ptr, Timespec, c, require};
 use crate::linux::task::Task;
 use crate::machine::Stop;
 
@@ -16,6 +16,7 @@ calls! {
     sched_yield; sched_getaffinity; sched_setaffinity, partial "Only of the calling thread."; getcpu;
     sched_getscheduler, partial "Always `SCHED_OTHER`."; sched_setscheduler, partial "Only `SCHED_OTHER`.";
     sched_getparam; sched_setparam; sched_get_priority_min; sched_get_priority_max;
+    sched_rr_get_interval, partial "Always zero.";
 }
 
 /// The entries of the global descriptor table that a 64-bit kernel lets threads set.
@@ -141,7 +142,9 @@ fn sched_getaffinity(task: &mut Task, id: i32, size: u32, result: Ptr) -> Outcom
 fn sched_setaffinity(task: &mut Task, id: i32, size: u32, mask: Ptr) -> Outcome {
     task.check_known(id)?;
     require(id == 0 || id == task.tid, Errno::PERM)?;
-    Ok(host::sched_setaffinity(&task.memory().read_vec(mask.address(), u64::from(size).min(MAX_PROCESSORS as u64 / 8))?)?)
+    Ok(host::sched_setaffinity(
+        &task.memory().read_vec(mask.address(), u64::from(size).min(MAX_PROCESSORS as u64 / 8))?,
+    )?)
 }
 
 fn getcpu(task: &mut Task, processor: Ptr<u32>, node: Ptr<u32>) -> Outcome<()> {
@@ -170,6 +173,11 @@ fn sched_getparam(task: &mut Task, id: i32, priority: Ptr<i32>) -> Outcome<()> {
 
 fn sched_setparam(task: &mut Task, id: i32, priority: Ptr<i32>) -> Outcome<()> {
     sched_setscheduler(task, id, libc::SCHED_OTHER, priority)
+}
+
+fn sched_rr_get_interval(task: &mut Task, id: i32, interval: Ptr<Timespec>) -> Outcome<()> {
+    sched_getscheduler(task, id)?;
+    task.put(interval, Timespec::default())
 }
 
 fn priorities(policy: i32) -> Result<std::ops::RangeInclusive<i32>, Errno> {

@@ -110,7 +110,8 @@ fn interval_timer(task: &Task, which: u32) -> Result<TimerId, Errno> {
         c::ITIMER_PROF => (TimeBase::Process, c::SIGPROF),
         _ => return Err(Errno::INVAL),
     };
-    let (id, notification) = (TimerId::Interval(which), Notification { signal: Signal::known(signal), value: 0, thread: None });
+    let (id, notification) =
+        (TimerId::Interval(which), Notification { signal: Signal::known(signal), value: 0, thread: None });
     task.process.timers.lock().by_id.entry(id).or_insert_with(|| Timer::new(base, Some(notification)));
     Ok(id)
 }
@@ -139,12 +140,20 @@ fn timer_create(task: &mut Task, clock: i32, event: Ptr<TimerEvent>, result: Ptr
     require(base != TimeBase::Thread, Errno::NOTSUP)?;
     let mut timers = task.process.timers.lock();
     let id = (0..MAX_TIMERS).find(|&id| !timers.by_id.contains_key(&TimerId::Posix(id))).ok_or(Errno::AGAIN)?;
-    let event = event.unwrap_or(TimerEvent { value: Word(id.into()), signal: c::SIGALRM as i32, how: c::SIGEV_SIGNAL, thread: 0 });
-    let notify = |thread| Signal::new(event.signal).map(|signal| Some(Notification { signal, value: event.value.0, thread }));
+    let event = event.unwrap_or(TimerEvent {
+        value: Word(id.into()),
+        signal: c::SIGALRM as i32,
+        how: c::SIGEV_SIGNAL,
+        thread: 0,
+    });
+    let notify =
+        |thread| Signal::new(event.signal).map(|signal| Some(Notification { signal, value: event.value.0, thread }));
     let notification = match event.how {
         c::SIGEV_NONE => None,
         c::SIGEV_SIGNAL | c::SIGEV_THREAD => notify(None)?,
-        c::SIGEV_THREAD_ID if task.process.signals.lock().threads.contains_key(&event.thread) => notify(Some(event.thread))?,
+        c::SIGEV_THREAD_ID if task.process.signals.lock().threads.contains_key(&event.thread) => {
+            notify(Some(event.thread))?
+        }
         _ => return Err(Errno::INVAL.into()),
     };
     task.put(result, id)?;
@@ -188,8 +197,12 @@ fn from_host<T: Time>(setting: Itimerspec) -> [T; 2] {
 }
 
 fn timerfd_settime<T: Time>(task: &mut Task, fd: Fd, flags: Flags, new: Ptr<[T; 2]>, old: Ptr<[T; 2]>) -> Outcome<()> {
-    let ([it_interval, it_value], flags) = (task.get(new)?.map(|time| time.to_host()), TimerfdTimerFlags::from_bits_retain(flags.0));
-    task.put_optional(old, from_host(rustix::time::timerfd_settime(&*task.file(fd)?, flags, &Itimerspec { it_interval, it_value })?))
+    let ([it_interval, it_value], flags) =
+        (task.get(new)?.map(|time| time.to_host()), TimerfdTimerFlags::from_bits_retain(flags.0));
+    task.put_optional(
+        old,
+        from_host(rustix::time::timerfd_settime(&*task.file(fd)?, flags, &Itimerspec { it_interval, it_value })?),
+    )
 }
 
 fn timerfd_gettime<T: Time>(task: &mut Task, fd: Fd, current: Ptr<[T; 2]>) -> Outcome<()> {

@@ -34,9 +34,11 @@ fn wait_for_child(task: &Task, kind: u32, id: i32, options: u32) -> Outcome<Opti
         let mut any_left = false;
         for child in children {
             // One that is not the host's child any more was reaped because SIGCHLD is ignored, or by another thread.
-            let info = host::waitid(c::P_PID, child, &mut raw, options | c::WNOHANG, &mut usage).map(|_| reported(&raw));
+            let info =
+                host::waitid(c::P_PID, child, &mut raw, options | c::WNOHANG, &mut usage).map(|_| reported(&raw));
             let ended = |info: Info| matches!(info.code as u32, c::CLD_EXITED | c::CLD_KILLED | c::CLD_DUMPED);
-            let is_gone = info.map_or(options & c::WEXITED != 0, |info| info.is_some_and(ended) && options & c::WNOWAIT == 0);
+            let is_gone =
+                info.map_or(options & c::WEXITED != 0, |info| info.is_some_and(ended) && options & c::WNOWAIT == 0);
             if is_gone {
                 process.children.lock().retain(|&other| other != child);
                 process.family.forget(child);
@@ -88,7 +90,14 @@ fn waitpid(task: &mut Task, pid: i32, status: Ptr<u32>, options: Flags) -> Outco
     wait4(task, pid, status, options, Ptr::NULL)
 }
 
-fn waitid(task: &mut Task, kind: u32, id: i32, result: Ptr<[u8; INFO_SIZE]>, options: Flags, usage: Ptr<GuestUsage>) -> Outcome<()> {
+fn waitid(
+    task: &mut Task,
+    kind: u32,
+    id: i32,
+    result: Ptr<[u8; INFO_SIZE]>,
+    options: Flags,
+    usage: Ptr<GuestUsage>,
+) -> Outcome<()> {
     const STATES: u32 = c::WEXITED | c::WSTOPPED | c::WCONTINUED;
     options.allow_only(STATES | c::WNOHANG | c::WNOWAIT | IGNORED_OPTIONS)?;
     require(options.has(STATES), Errno::INVAL)?;
@@ -105,7 +114,8 @@ fn waitid(task: &mut Task, kind: u32, id: i32, result: Ptr<[u8; INFO_SIZE]>, opt
 /// The host's id for the process that a descriptor from `pidfd_open` refers to.
 pub(super) fn process_behind(task: &Task, fd: Fd) -> Outcome<i32> {
     let file = task.file(fd)?;
-    let details = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", std::os::fd::AsFd::as_fd(&*file).as_raw_fd()))?;
+    let details =
+        std::fs::read_to_string(format!("/proc/self/fdinfo/{}", std::os::fd::AsFd::as_fd(&*file).as_raw_fd()))?;
     Ok(details.lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok()).ok_or(Errno::BADF)?)
 }
 
@@ -125,9 +135,13 @@ fn getrusage(task: &mut Task, who: i32, usage: Ptr<GuestUsage>) -> Outcome<()> {
 }
 
 fn times(task: &mut Task, result: Ptr<[[SignedWord; 2]; 2]>) -> Outcome {
-    let ticks = |seconds: i64, microseconds: i64| seconds * TICKS_PER_SECOND + microseconds * TICKS_PER_SECOND / 1_000_000;
+    let ticks =
+        |seconds: i64, microseconds: i64| seconds * TICKS_PER_SECOND + microseconds * TICKS_PER_SECOND / 1_000_000;
     let user_and_system = |usage: Usage| [ticks(usage[0], usage[1]), ticks(usage[2], usage[3])].map(SignedWord);
-    task.put_optional(result, [usage_of(task, c::RUSAGE_SELF as i32)?, usage_of(task, c::RUSAGE_CHILDREN)?].map(user_and_system))?;
+    task.put_optional(
+        result,
+        [usage_of(task, c::RUSAGE_SELF as i32)?, usage_of(task, c::RUSAGE_CHILDREN)?].map(user_and_system),
+    )?;
     let uptime = task.clock().monotonic();
     Ok(ticks(uptime.as_secs() as i64, uptime.subsec_micros().into()) as u64)
 }

@@ -109,7 +109,12 @@ impl Task {
     }
 
     /// Installs both ends of something and writes their numbers, or does neither.
-    pub fn install_pair(&self, ends: (OwnedFd, OwnedFd), close_on_exec: bool, to: crate::memory::Ptr<[i32; 2]>) -> Outcome<()> {
+    pub fn install_pair(
+        &self,
+        ends: (OwnedFd, OwnedFd),
+        close_on_exec: bool,
+        to: crate::memory::Ptr<[i32; 2]>,
+    ) -> Outcome<()> {
         self.put(to, self.get(to)?)?;
         let first = Fd(self.install(OpenFile::anonymous(ends.0), close_on_exec)? as i32);
         let second = self.install(OpenFile::anonymous(ends.1), close_on_exec);

@@ -81,7 +81,13 @@ impl Task {
     /// Calls `operation` on what `path` names, given `AT_EMPTY_PATH` and `AT_SYMLINK_NOFOLLOW` in `flags`.
     ///
     /// It is tried as an ordinary path first. If the view says that it leads into `/proc` or `/dev`, it is called again.
-    pub fn on_target<T>(&self, at: Fd, path: Text, flags: Flags, operation: impl Fn(&Target) -> Outcome<T>) -> Outcome<T> {
+    pub fn on_target<T>(
+        &self,
+        at: Fd,
+        path: Text,
+        flags: Flags,
+        operation: impl Fn(&Target) -> Outcome<T>,
+    ) -> Outcome<T> {
         let may_be_empty = flags.has(c::AT_EMPTY_PATH);
         let path = if may_be_empty && path.0 == 0 { Default::default() } else { path.read(self.memory())? };
         let mut target = match may_be_empty && path.is_empty() {

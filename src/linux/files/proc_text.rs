@@ -15,6 +15,9 @@ use crate::memory::{PAGE_SIZE, Region, RegionKind};
 
 pub type Generator = fn(&Task) -> Vec<u8>;
 
+/// Describes another process, unless it has gone.
+pub type RelativeGenerator = fn(&Task, i32) -> Option<Vec<u8>>;
+
 pub const HOST_NAME: &str = "localhost";
 
 pub const PROCESS_FILES: [(&str, Generator); 10] = [
@@ -26,8 +29,24 @@ pub const PROCESS_FILES: [(&str, Generator); 10] = [
     ("mountinfo", |_| b"1 1 0:1 / / rw - premain premain rw\n".into()),
     ("mounts", |_| b"premain / premain rw 0 0\n".into()),
     ("stat", stat),
-    ("statm", |task| format!("{} {} 0 0 0 {1} 0\n", size(task) / PAGE_SIZE, task.memory().charged() / PAGE_SIZE).into()),
+    ("statm", |task| {
+        format!("{} {} 0 0 0 {1} 0\n", size(task) / PAGE_SIZE, task.memory().charged() / PAGE_SIZE).into()
+    }),
     ("status", status),
+];
+
+pub const RELATIVE_FILES: [(&str, RelativeGenerator); 4] = [
+    ("cmdline", |task, pid| Some(task.process.family.command_of(pid))),
+    ("comm", |task, pid| Some(format!("{}\n", relative_name(task, pid)).into())),
+    ("stat", |task, pid| {
+        let fields = relative_fields(task, pid)?.join(" ");
+        Some(format!("{pid} ({}) {fields}{}\n", relative_name(task, pid), " 0".repeat(30)).into())
+    }),
+    ("status", |task, pid| {
+        let (name, fields) = (relative_name(task, pid), relative_fields(task, pid)?);
+        let [state, parent, ..] = &fields[..] else { return None };
+        Some(format!("Name:\t{name}\nState:\t{state}\nTgid:\t{pid}\nPid:\t{pid}\nPPid:\t{parent}\n").into())
+    }),
 ];
 
 /// By their paths beneath `/proc`.
@@ -65,6 +84,23 @@ fn name(task: &Task) -> String {
     signals.threads.values().next().map(|main| String::from_utf8_lossy(main.name()).into_owned()).unwrap_or_default()
 }
 
+fn relative_name(task: &Task, pid: i32) -> String {
+    let command = task.process.family.command_of(pid);
+    let command = String::from_utf8_lossy(&command);
+    command.split('\0').next().and_then(|program| program.rsplit('/').next()).unwrap_or("").chars().take(15).collect()
+}
+
+/// The host's `stat` fields from the state to the start time. Those after them describe the emulator's memory.
+fn relative_fields(task: &Task, pid: i32) -> Option<Vec<String>> {
+    let family = &task.process.family;
+    let mut fields = crate::linux::process::host_status(family.member(pid).ok()?)?;
+    fields.truncate(20);
+    for id in fields.get_mut(1..4)? {
+        *id = family.to_guest(id.parse().ok()?).to_string();
+    }
+    Some(fields)
+}
+
 fn size(task: &Task) -> u64 {
     task.memory().regions().iter().map(Region::size).sum()
 }
@@ -86,7 +122,8 @@ fn map_line(task: &Task, region: &Region) -> String {
 
 fn stat(task: &Task) -> Vec<u8> {
     let (process, stack) = (&task.process, &task.space.initial_stack);
-    let [group, session] = [host::getpgid(0), host::getsid(0)].map(|id| process.family.to_guest(id.unwrap_or(0) as i32));
+    let [group, session] =
+        [host::getpgid(0), host::getsid(0)].map(|id| process.family.to_guest(id.unwrap_or(0) as i32));
     let (ticks, threads) = (task.clock().process_time().as_millis() / 10, process.signals.lock().threads.len());
     let identity = format!("{} ({}) R {} {group} {session} 0 -1 0", process.pid(), name(task), task.parent_pid());
     let usage = format!("0 0 0 0 {ticks} 0 0 0 20 0 {threads} 0 0");
@@ -138,7 +175,8 @@ fn cpuinfo(task: &Task) -> Vec<u8> {
     ];
     let flags: Vec<_> = FLAGS.iter().filter(|(_, feature)| model::advertises(*feature)).map(|flag| flag.0).collect();
     let (flags, count, signature) = (flags.join(" "), task.processor_count(), model::SIGNATURE);
-    let (family, model, stepping) = (signature >> 8 & 0xf, signature >> 12 & 0xf0 | signature >> 4 & 0xf, signature & 0xf);
+    let (family, model, stepping) =
+        (signature >> 8 & 0xf, signature >> 12 & 0xf0 | signature >> 4 & 0xf, signature & 0xf);
     let describe = |index| {
         format!(
             "processor\t: {index}\nvendor_id\t: {}\ncpu family\t: {family}\nmodel\t\t: {model}\nmodel name\t: {}\n\
@@ -153,7 +191,8 @@ fn cpuinfo(task: &Task) -> Vec<u8> {
 
 fn meminfo(task: &Task) -> Vec<u8> {
     let (total, free) = task.memory_sizes();
-    let fields = [("MemTotal:", total), ("MemFree:", free), ("MemAvailable:", free), ("SwapTotal:", 0), ("SwapFree:", 0)];
+    let fields =
+        [("MemTotal:", total), ("MemFree:", free), ("MemAvailable:", free), ("SwapTotal:", 0), ("SwapFree:", 0)];
     fields.map(|(field, bytes)| format!("{field:16}{:8} kB\n", bytes >> 10)).concat().into()
 }
 

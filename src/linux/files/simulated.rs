@@ -1,4 +1,4 @@
-//! The trees of `/proc` and `/dev`. They describe the calling guest process, never the emulator or anyone else.
+//! The trees of `/proc` and `/dev`. They describe the guest and its family, never the emulator or anyone else.
 
 use std::ffi::OsString;
 use std::os::fd::{AsFd, OwnedFd};
@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rustix::fs::{MemfdFlags, SealFlags, major, minor};
 
-use super::proc_text::{self, Generator};
+use super::proc_text::{self, Generator, RelativeGenerator};
 use super::{Kind, OpenFile, Target};
 use crate::fs::{self, Entry, FileType, FileView, Follow, Mode, OFlags, Stat};
 use crate::host::linux::calls as host;
@@ -30,6 +30,8 @@ pub enum Node {
     /// An entry of `/proc/self/fd`, which looks like a link but leads to the open file itself.
     Descriptor(Arc<OpenFile>),
     Text(Generator),
+    /// A file about another process of the family.
+    Relative(RelativeGenerator, i32),
     /// The host device at the same path.
     Device,
     /// An entry of `/dev/pts`, with a descriptor for either end. Terminals that the process does not hold are not there.
@@ -38,7 +40,8 @@ pub enum Node {
 
 /// The number of the pseudo-terminal of which `file` is an end, and whether it is the master.
 fn terminal_number(file: &OpenFile) -> Option<(u32, bool)> {
-    let status = rustix::fs::fstat(file).ok().filter(|status| FileType::from_raw_mode(status.st_mode).is_char_device())?;
+    let status =
+        rustix::fs::fstat(file).ok().filter(|status| FileType::from_raw_mode(status.st_mode).is_char_device())?;
     if major(status.st_rdev) == PSEUDO_TERMINAL_MAJOR {
         return Some((minor(status.st_rdev), false));
     }
@@ -55,18 +58,28 @@ impl Task {
         let (pid, descriptors) = (self.process.pid().to_string(), || self.process.descriptors.all().into_iter());
         let terminals = || descriptors().filter_map(|(_, file)| Some((terminal_number(&file)?.0.to_string(), file)));
         match *path {
-            ["dev"] => folder(&DEVICES, &mut DEVICE_LINKS.iter().map(|link| link.0).chain(["pts", "shm"]).map(Into::into)),
-            ["dev", "pts"] => {
-                folder(&[], &mut terminals().map(|(name, _)| name).collect::<std::collections::BTreeSet<_>>().into_iter())
+            ["dev"] => {
+                folder(&DEVICES, &mut DEVICE_LINKS.iter().map(|link| link.0).chain(["pts", "shm"]).map(Into::into))
             }
-            ["dev", "pts", number] => terminals().find(|(name, _)| name == number).map(|(_, file)| Node::Terminal(file)),
+            ["dev", "pts"] => folder(
+                &[],
+                &mut terminals().map(|(name, _)| name).collect::<std::collections::BTreeSet<_>>().into_iter(),
+            ),
+            ["dev", "pts", number] => {
+                terminals().find(|(name, _)| name == number).map(|(_, file)| Node::Terminal(file))
+            }
             ["dev", name] if DEVICES.contains(&name) => Some(Node::Device),
             ["dev", name] => DEVICE_LINKS.iter().find(|link| link.0 == name).map(|link| Node::Link(link.1.into())),
-            ["proc"] => folder(&[&pid, "self", "thread-self", "mounts"], &mut proc_text::system_names(&[])),
+            ["proc"] => {
+                let family = &self.process.family;
+                let pids = family.members().into_iter().map(|member| family.to_guest(member).to_string());
+                folder(&["self", "thread-self", "mounts"], &mut proc_text::system_names(&[]).chain(pids))
+            }
             ["proc", "self"] => Some(Node::Link(pid.into())),
             ["proc", "thread-self"] => Some(Node::Link(format!("{pid}/task/{}", self.tid).into())),
             ["proc", "mounts"] => Some(Node::Link("self/mounts".into())),
             ["proc", process, ref rest @ ..] if process == pid => self.process_node(rest),
+            ["proc", process, ref rest @ ..] if let Ok(pid) = process.parse() => self.relative_node(pid, rest),
             ["proc", ref rest @ ..] => proc_text::system_file(rest).map(Node::Text).or_else(|| {
                 proc_text::system_names(rest).next()?;
                 folder(&[], &mut proc_text::system_names(rest))
@@ -92,6 +105,16 @@ impl Task {
             [name] => Node::Text(proc_text::PROCESS_FILES.iter().find(|file| file.0 == name)?.1),
             _ => return None,
         })
+    }
+
+    fn relative_node(&self, pid: i32, path: &[&str]) -> Option<Node> {
+        self.process.family.member(pid).ok()?;
+        let mut files = proc_text::RELATIVE_FILES.iter();
+        match *path {
+            [] => Some(Node::Folder(files.map(|file| file.0.into()).collect())),
+            [name] => files.find(|file| file.0 == name).map(|file| Node::Relative(file.1, pid)),
+            _ => None,
+        }
     }
 
     pub fn node_at(&self, path: &Path) -> Option<Node> {
@@ -156,8 +179,9 @@ impl Task {
             Node::Folder(_) if writes => return Err(Errno::ISDIR.into()),
             Node::Folder(_) => return Ok(OpenFile::made_up_folder(path.into())?),
             Node::Link(_) | Node::Descriptor(_) => return Err(Errno::LOOP.into()),
-            Node::Text(_) if writes => return Err(Errno::ACCESS.into()),
+            Node::Text(_) | Node::Relative(..) if writes => return Err(Errno::ACCESS.into()),
             Node::Text(generate) => snapshot(&generate(self))?,
+            Node::Relative(generate, pid) => snapshot(&generate(self, *pid).ok_or(Errno::SRCH)?)?,
             Node::Device => rustix::fs::open(path, flags, Mode::empty())?,
             Node::Terminal(end) if terminal_number(end).is_some_and(|(_, is_master)| is_master) => {
                 host::open_terminal_peer(end.as_fd(), flags.bits())?
@@ -175,7 +199,8 @@ impl Task {
             return Ok(OpenFile::made_up_folder(path.clone())?);
         }
         let changes = flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC);
-        let is_writable = || rustix::fs::fcntl_getfl(file).is_ok_and(|old| old.intersects(OFlags::WRONLY | OFlags::RDWR));
+        let is_writable =
+            || rustix::fs::fcntl_getfl(file).is_ok_and(|old| old.intersects(OFlags::WRONLY | OFlags::RDWR));
         require(!changes || !file.read_only || is_writable(), Errno::ACCESS)?;
         require(file_type != FileType::Directory || (path.is_some() && !changes), Errno::ISDIR)?;
         let flags = flags - OFlags::NOFOLLOW | OFlags::CLOEXEC;
@@ -203,7 +228,7 @@ impl Node {
         match self {
             Self::Folder(_) => (FileType::Directory, 0o555),
             Self::Link(_) | Self::Descriptor(_) => (FileType::Symlink, 0o777),
-            Self::Text(_) => (FileType::RegularFile, 0o444),
+            Self::Text(_) | Self::Relative(..) => (FileType::RegularFile, 0o444),
             Self::Device | Self::Terminal(_) => (FileType::CharacterDevice, 0o666),
         }
     }

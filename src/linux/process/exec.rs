@@ -104,6 +104,7 @@ impl Successor {
     /// Makes the calling host thread the new program's main thread.
     pub fn load(self, process: &Arc<Process>) -> Result<Task, Stop> {
         process.descriptors.close_on_exec();
+        process.family.publish_command(self.arguments.iter().flat_map(|it| it.as_bytes().iter().copied().chain([0])));
         let invocation = Invocation {
             file_name: &self.invoked_as,
             arguments: &self.arguments,

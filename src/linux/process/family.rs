@@ -17,6 +17,8 @@ const PID_MASK: u64 = (1 << PID_BITS) - 1;
 const THREAD_ID_BITS: u32 = 18;
 const DETERMINISTIC_PID: i32 = 1 << PID_BITS;
 
+const COMMAND_WORDS: usize = 32;
+
 const FREE: u64 = 0;
 /// No process has id zero.
 const RESERVED: u64 = 1 << PID_BITS;
@@ -24,6 +26,8 @@ const RESERVED: u64 = 1 << PID_BITS;
 pub struct Family {
     /// The count of moves, then one word for each descendant: its id, and above that a time at which it existed.
     shared: SharedWords,
+    /// For each index of `shared`: the length of that process's command line, then as much of it as fits.
+    commands: SharedWords,
     first_host_pid: i32,
     first_pid: i32,
     /// Whether the host process passes signals on to the first process, rather than taking them itself.
@@ -44,9 +48,19 @@ impl Family {
         let first_host_pid = rustix::process::getpid().as_raw_pid();
         let first_pid = if deterministic { DETERMINISTIC_PID } else { first_host_pid };
         let shared = SharedWords::new(1 + MAX_DESCENDANTS)?;
+        let commands = SharedWords::new((1 + MAX_DESCENDANTS) * COMMAND_WORDS)?;
         let mut tag = [0; 16];
         rustix::rand::getrandom(&mut tag, rustix::rand::GetRandomFlags::empty())?;
-        Ok(Self { shared, first_host_pid, first_pid, first_takes_signals, tag, own_slot: 0.into(), threads_made: 0.into() })
+        Ok(Self {
+            shared,
+            commands,
+            first_host_pid,
+            first_pid,
+            first_takes_signals,
+            tag,
+            own_slot: 0.into(),
+            threads_made: 0.into(),
+        })
     }
 
     pub fn first_pid(&self) -> i32 {
@@ -90,6 +104,26 @@ impl Family {
         &self.shared[0]
     }
 
+    fn command_words(&self, index: usize) -> &[AtomicU64] {
+        &self.commands[index * COMMAND_WORDS..][..COMMAND_WORDS]
+    }
+
+    /// Makes this process's arguments, each with its terminator, known to the others.
+    pub(super) fn publish_command(&self, command: impl Iterator<Item = u8>) {
+        let mut bytes: Vec<_> = command.take((COMMAND_WORDS - 1) * size_of::<u64>()).collect();
+        let (length, words) = (bytes.len(), self.command_words(self.own_slot.load(SeqCst) as usize));
+        bytes.resize(length.next_multiple_of(size_of::<u64>()), 0);
+        let values = bytes.as_chunks().0.iter().map(|&chunk| u64::from_le_bytes(chunk));
+        words.iter().zip([length as u64].into_iter().chain(values)).for_each(|(word, value)| word.store(value, SeqCst));
+    }
+
+    pub fn command_of(&self, pid: i32) -> Vec<u8> {
+        let index = self.slots().position(|slot| pid_in(slot.load(SeqCst)) == pid).map_or(0, |index| index + 1);
+        let mut words = self.command_words(index).iter().map(|word| word.load(SeqCst));
+        let length = words.next().unwrap_or(0);
+        words.flat_map(u64::to_le_bytes).take(length as usize).collect()
+    }
+
     fn slots(&self) -> impl Iterator<Item = &AtomicU64> {
         self.shared[1..].iter()
     }
@@ -113,8 +147,9 @@ impl Family {
 
     pub(super) fn become_child(&self, slot: Slot) -> i32 {
         let pid = rustix::process::getpid().as_raw_pid();
+        let parent = self.command_words(self.own_slot.swap(slot.0 as u32, SeqCst) as usize);
+        self.command_words(slot.0).iter().zip(parent).for_each(|(word, from)| word.store(from.load(SeqCst), SeqCst));
         self.record(slot, pid);
-        self.own_slot.store(slot.0 as u32, SeqCst);
         pid
     }
 
@@ -148,9 +183,12 @@ fn pid_in(entry: u64) -> i32 {
 fn is_current(entry: u64) -> bool {
     /// Counted from the field after the command name.
     const START_TIME: usize = 19;
-    let started = || {
-        let status = std::fs::read(format!("/proc/{}/stat", pid_in(entry))).ok()?;
-        String::from_utf8_lossy(&status).rsplit(')').next()?.split_whitespace().nth(START_TIME)?.parse::<u64>().ok()
-    };
+    let started = || host_status(pid_in(entry))?.get(START_TIME)?.parse::<u64>().ok();
     pid_in(entry) != 0 && started().is_some_and(|ticks| ticks <= entry >> PID_BITS)
+}
+
+/// The fields of the host's `/proc/PID/stat` that follow the command name.
+pub fn host_status(pid: i32) -> Option<Vec<String>> {
+    let status = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    Some(String::from_utf8_lossy(&status).rsplit(')').next()?.split_whitespace().map(Into::into).collect())
 }

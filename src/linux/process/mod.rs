@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU32};
 
 pub use exec::Successor;
-pub use family::Family;
+pub use family::{Family, host_status};
 pub use fork::Borrowed;
 pub use limits::Limits;
 use parking_lot::Mutex;

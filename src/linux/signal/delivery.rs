@@ -114,7 +114,8 @@ impl Task {
         while let Some(mut info) = signals.receiver.as_ref().and_then(|host| host.take()).and_then(Info::from_host) {
             info.source[0] = self.process.family.to_guest(info.source[0] as i32) as u32;
             let is_pause = matches!(info.code as u32, c::CLD_STOPPED | c::CLD_CONTINUED);
-            let unwanted = info.signal.number() == c::SIGCHLD && signals.action(info.signal).flags & c::SA_NOCLDSTOP != 0;
+            let unwanted =
+                info.signal.number() == c::SIGCHLD && signals.action(info.signal).flags & c::SA_NOCLDSTOP != 0;
             if !(is_pause && unwanted) {
                 // A full queue loses the signal, as the kernel's would.
                 let _ = signals.post(None, info);

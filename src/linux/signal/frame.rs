@@ -68,7 +68,21 @@ impl Context64 {
         let Exception { vector, error_code, address: fault_address } = exception;
         let (registers, rip, flags) = (REGISTER_ORDER_64.map(|register| cpu.gpr[register]), cpu.rip, cpu.rflags);
         let (old_mask, reserved) = (mask.0, [0; 8]);
-        Self { registers, rip, flags, cs, gs, fs, ss, error_code, vector, old_mask, fault_address, float_state, reserved }
+        Self {
+            registers,
+            rip,
+            flags,
+            cs,
+            gs,
+            fs,
+            ss,
+            error_code,
+            vector,
+            old_mask,
+            fault_address,
+            float_state,
+            reserved,
+        }
     }
 
     fn restore(&self, cpu: &mut Cpu) -> u64 {
@@ -83,7 +97,12 @@ impl Context32 {
     fn save(cpu: &Cpu, exception: Exception, mask: SignalSet, float_state: u64) -> Self {
         let [es, cs, ss, ds, fs, gs] = cpu.selectors.map(u32::from);
         Self {
-            gs, fs, es, ds, cs, ss,
+            gs,
+            fs,
+            es,
+            ds,
+            cs,
+            ss,
             // The order in which `pusha` leaves them.
             registers: std::array::from_fn(|index| cpu.gpr[7 - index] as u32),
             vector: exception.vector as u32,
@@ -128,12 +147,17 @@ impl Task {
         let place = |size: u64| {
             let address = (float_state.wrapping_sub(size) & !15).wrapping_sub(width.bytes());
             let overflows = (switches || alternate.holds(interrupted_at)) && !alternate.holds(address);
-            if overflows { Err(PageFault { address, access: Access::Write, cause: FaultCause::Guard }) } else { Ok(address) }
+            if overflows {
+                Err(PageFault { address, access: Access::Write, cause: FaultCause::Guard })
+            } else {
+                Ok(address)
+            }
         };
         let flags = Word(CONTEXT_FLAGS[usize::from(width.is_64())]);
         let header = UserHeader { flags, link: Word(0), stack: alternate.describe(interrupted_at) };
         let (signal, info) = (info.signal.number(), info.encode(width));
-        let restorer = |own_code: u64| if action.flags & c::SA_RESTORER != 0 { action.restorer } else { own_code } as u32;
+        let restorer =
+            |own_code: u64| if action.flags & c::SA_RESTORER != 0 { action.restorer } else { own_code } as u32;
 
         let (frame, info_address, header_address) = if width.is_64() {
             let frame = Ptr::new(place(Frame64::size(width))?);
@@ -145,7 +169,9 @@ impl Task {
             let addresses = (InfoFrame32::info(frame, width).address(), InfoFrame32::header(frame, width).address());
             let contents = InfoFrame32 {
                 restorer: restorer(InfoFrame32::return_code(frame, width).address()),
-                signal, info, header,
+                signal,
+                info,
+                header,
                 info_address: addresses.0 as u32,
                 header_address: addresses.1 as u32,
                 context: Context32::save(cpu, exception, mask, float_state),

@@ -122,6 +122,11 @@ impl Info {
         Some(Self { signal: Signal::new(signal as i32).ok()?, code: code as i32, source, value })
     }
 
+    pub fn to_host(self) -> RawInfo {
+        let source = u64::from(self.source[0]) | u64::from(self.source[1]) << 32;
+        [self.signal.number().into(), (self.code as u32).into(), source, self.value]
+    }
+
     /// The union starts after three integers, aligned to a word.
     fn union_offset(width: Width) -> usize {
         width.pick(12, 16)

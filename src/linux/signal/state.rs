@@ -27,7 +27,8 @@ impl Action {
     pub const IGNORE: u64 = 1;
 
     pub(super) fn discards(&self, signal: Signal) -> bool {
-        self.handler == Self::IGNORE || (self.handler == Self::DEFAULT && signal.default_action() == DefaultAction::Ignore)
+        self.handler == Self::IGNORE
+            || (self.handler == Self::DEFAULT && signal.default_action() == DefaultAction::Ignore)
     }
 }
 

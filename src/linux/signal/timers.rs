@@ -89,7 +89,8 @@ impl Timer {
         if let Some(late) = now.checked_sub(self.expiry?) {
             let missed = late.as_nanos().checked_div(self.period.as_nanos());
             let into_period = late.as_nanos().checked_rem(self.period.as_nanos());
-            self.expiry = into_period.map(|passed| now.saturating_add(self.period) - Duration::from_nanos(passed as u64));
+            self.expiry =
+                into_period.map(|passed| now.saturating_add(self.period) - Duration::from_nanos(passed as u64));
             self.notify(id, missed.unwrap_or(0).min(i32::MAX as u128) as u32, process);
         }
         let wait = self.expiry? - now;

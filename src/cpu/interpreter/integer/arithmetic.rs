@@ -55,11 +55,7 @@ pub fn select(instruction: &Instruction) -> Option<Handler> {
 }
 
 #[inline(always)]
-pub(super) fn binary<A: Target, B: Source>(
-    cx: &mut Context,
-    op: &Op,
-    operation: impl Operation,
-) -> Result<(), Fault> {
+pub(super) fn binary<A: Target, B: Source>(cx: &mut Context, op: &Op, operation: impl Operation) -> Result<(), Fault> {
     let size = A::size(op, 0);
     let b = size.truncate(B::read(cx, op, 1)?);
     A::update(cx, op, 0, |flags, a| operation(flags, size, a, b)).map(drop)

@@ -81,7 +81,8 @@ fn divide<A: Source>(cx: &mut Context, op: &Op, signed: bool) -> Result<(), Faul
     let high = if size == Size::Byte { cx.high_byte(RAX) } else { cx.gpr(RDX, size) };
     let low = cx.gpr(RAX, size);
     let (quotient, remainder) = if signed {
-        let (dividend, divisor) = (i128::from(size.signed(high)) << size.bits() | i128::from(low), size.signed(divisor));
+        let (dividend, divisor) =
+            (i128::from(size.signed(high)) << size.bits() | i128::from(low), size.signed(divisor));
         let fits = |quotient: &i128| *quotient == size.signed(*quotient as u64).into();
         let quotient = dividend.checked_div(divisor.into()).filter(fits).ok_or(Fault::DivideOverflow)?;
         (quotient as u64, low.wrapping_sub((quotient as u64).wrapping_mul(divisor as u64)))

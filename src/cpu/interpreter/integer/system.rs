@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-
 use iced_x86::{CodeSize, Instruction, Mnemonic, Register};
 
 use super::{Any, Context, Fault, Flags, Handler, Op, Size, Source, Target};
