@@ -171,10 +171,6 @@ impl Assembler {
         self.load(true, spare, Operand::Host(word));
     }
 
-    pub fn pop_scratch(&mut self) {
-        self.raw(&[0x41, 0x58 | (SCRATCH & 7)]);
-    }
-
     pub fn jump_through(&mut self, pointer: Operand) {
         self.op(false, &[0xff], 4, pointer);
     }
@@ -191,6 +187,12 @@ impl Assembler {
         let site = self.here();
         self.raw(&displacement(site, target).to_le_bytes());
         site
+    }
+
+    /// A jump that is never patched while it can run.
+    pub fn fixed_jump(&mut self, target: u32) {
+        self.bytes.push(JMP);
+        self.raw(&displacement(self.here(), target).to_le_bytes());
     }
 
     pub fn align(&mut self, alignment: u32) {

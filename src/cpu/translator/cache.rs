@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use rustc_hash::FxHashMap;
 
 use super::arena::{Arena, CODE, MAX_MARKS, STUBS, Table};
-use super::assembler::{Assembler, RCX, SCRATCH, frame};
+use super::assembler::{Assembler, JMP, RCX, SCRATCH, frame};
 use super::frame::slot;
 use super::gate::{Departure, reason};
 use super::pad;
@@ -16,13 +16,15 @@ use crate::memory::{PAGE_SIZE, page_floor};
 const STUB_SIZE: u32 = 16;
 /// More code, marks or links than one trace has.
 const TRACE_ROOM: u32 = 32 << 10;
+/// Where a return goes on from if it is not to the pad that was expected.
+pub const UNEXPECTED_RETURN: u32 = CODE.start;
 const NO_LINK: u32 = u32::MAX;
 
 /// How control gets to an entry, which decides what the code there has to do first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arrival {
     Jump,
-    /// The host's return address has to be dropped.
+    /// The host's return address has to be recorded.
     Call,
     /// At a landing pad, which checks that it is the one meant.
     IndirectJump,
@@ -61,12 +63,14 @@ pub struct Translation {
     pub sources: Vec<Range<u64>>,
     pub entries: Vec<Entry>,
     pub branches: Vec<Branch>,
+    pub return_pads: Vec<u32>,
     pub marks: Vec<super::arena::Mark>,
 }
 
 struct Trace {
-    /// Indices into `Cache::entries`; empty once dropped.
+    /// Indices into the cache's lists; empty once dropped.
     entries: Range<u32>,
+    return_pads: Range<u32>,
     first_incoming: u32,
 }
 
@@ -88,7 +92,11 @@ struct Located {
 pub struct Cache {
     /// The first free offset.
     pub end: u32,
+    pub resets: u64,
     misses: [u32; 2],
+    /// The common end of the stubs of calls.
+    unlinked_call: u32,
+    return_pads: Vec<u32>,
     index: FxHashMap<u64, Located>,
     traces: Vec<Trace>,
     entries: Vec<Entry>,
@@ -116,16 +124,26 @@ impl Cache {
     /// # Safety
     /// No thread is in translated code, or about to enter it.
     pub unsafe fn reset(&mut self, arena: &Arena, assembler: &mut Assembler) {
-        *self = Self::default();
+        *self = Self { resets: self.resets + 1, ..Self::default() };
         arena.clear_marks();
-        assembler.restart(CODE.start);
+        assembler.restart(UNEXPECTED_RETURN);
+        assembler.load(true, RCX, frame(slot!(probe)));
+        let first_pad = pad::select(assembler, arena, Table::Jumps);
+        assembler.jump_through(first_pad);
+
+        self.unlinked_call = assembler.here();
+        assembler.store(true, frame(slot!(saved) + pad::pushed(Table::Calls)), RCX);
+        pad::record_return(assembler, RCX);
+        assembler.load(true, RCX, frame(slot!(saved)));
+        assembler.jump_through(frame(slot!(exit_gate)));
+
         for (table, reason) in [(Table::Jumps, reason::JUMP_MISS), (Table::Calls, reason::CALL_MISS)] {
             self.misses[table as usize] = assembler.here();
             // SAFETY: the caller's promise.
             unsafe { arena.clear_table(table, assembler.here()) };
             assembler.store(true, frame(slot!(argument) + pad::pushed(table)), SCRATCH);
             if table == Table::Calls {
-                assembler.pop_scratch();
+                pad::record_return(assembler, RCX);
             }
             assembler.load(true, RCX, frame(slot!(saved)));
             leave(assembler, Departure::new(reason, 0));
@@ -159,14 +177,24 @@ impl Cache {
             self.index.entry(key(entry.guest, entry.arrival)).or_insert(Located { host: entry.host, trace });
         }
         self.entries.extend(&translation.entries);
-        self.traces.push(Trace { entries: first_entry..self.entries.len() as u32, first_incoming: NO_LINK });
+        let return_pads =
+            self.return_pads.len() as u32..(self.return_pads.len() + translation.return_pads.len()) as u32;
+        self.return_pads.extend(&translation.return_pads);
+        self.traces.push(Trace {
+            entries: first_entry..self.entries.len() as u32,
+            return_pads,
+            first_incoming: NO_LINK,
+        });
         let first_link = self.links.len() as u32;
         assembler.restart(stub(first_link));
         for (link, &Branch { target, site, arrival }) in (first_link..).zip(&translation.branches) {
+            let departure = Departure::new(reason::FIRST_LINK + link, target);
             if arrival == Arrival::Call {
-                assembler.pop_scratch();
+                assembler.load_constant(SCRATCH, departure.0);
+                assembler.fixed_jump(self.unlinked_call);
+            } else {
+                leave(assembler, departure);
             }
-            leave(assembler, Departure::new(reason::FIRST_LINK + link, target));
             assembler.align(STUB_SIZE);
             self.links.push(Link { site, next: NO_LINK, arrival, linked: false });
             if !self.link(arena, link, target) {
@@ -206,8 +234,13 @@ impl Cache {
             stale.extend(overlapping.map(|(trace, _)| trace));
         }
         for number in stale {
-            let Trace { entries, mut first_incoming } =
-                std::mem::replace(&mut self.traces[number as usize], Trace { entries: 0..0, first_incoming: NO_LINK });
+            let dropped = Trace { entries: 0..0, return_pads: 0..0, first_incoming: NO_LINK };
+            let Trace { entries, return_pads, mut first_incoming } =
+                std::mem::replace(&mut self.traces[number as usize], dropped);
+            for &pad in &self.return_pads[return_pads.start as usize..return_pads.end as usize] {
+                arena.write(pad, &[JMP]);
+                arena.patch(pad + 1, UNEXPECTED_RETURN);
+            }
             while let Some(link) = self.links.get_mut(first_incoming as usize) {
                 arena.patch(link.site, stub(first_incoming));
                 link.linked = false;

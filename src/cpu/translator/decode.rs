@@ -5,7 +5,7 @@ use iced_x86::{Decoder, DecoderError, DecoderOptions, Instruction};
 use super::classify::{Class, Classifier};
 use crate::cpu::{CodeSpace, HOST_CALL_LENGTH, HOST_CALL_OPCODE};
 
-pub const MAX_INSTRUCTIONS: usize = 64;
+pub const MAX_INSTRUCTIONS: usize = 48;
 const MAX_BYTES: usize = 384;
 const LONGEST_INSTRUCTION: usize = 15;
 

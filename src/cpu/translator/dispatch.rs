@@ -23,6 +23,8 @@ pub struct Dispatcher {
     /// The translator's generation and the memory's code epoch when this thread last held the workshop.
     generation: u64,
     epoch: u64,
+    /// The cache's count of resets then, after which the table of returns points at nothing.
+    resets: Option<u64>,
     /// What the host's x87 unit holds, if that is known.
     loaded_x87: Option<X87>,
 }
@@ -44,7 +46,7 @@ impl Dispatcher {
         };
         let runner = Arc::new(Runner { running: AtomicBool::new(false), interrupt });
         translator.runners.lock().push(runner.clone());
-        Ok(Self { translator, runner, frame, generation: u64::MAX, epoch: 0, loaded_x87: None })
+        Ok(Self { translator, runner, frame, generation: u64::MAX, epoch: 0, resets: None, loaded_x87: None })
     }
 
     /// For the child of a fork.
@@ -204,6 +206,9 @@ impl Dispatcher {
         let generation = translator.generation.load(SeqCst);
         let link = link.filter(|_| generation == self.generation);
         (self.generation, self.epoch) = (generation, workshop.epoch);
+        if self.resets.replace(workshop.cache.resets).is_some_and(|before| before != workshop.cache.resets) {
+            self.frame.forget_returns();
+        }
         let arrival = link.map_or(arrival, |link| workshop.cache.arrival_of(link));
         let entry =
             (cpu.rip >> WINDOW_BITS == 0).then(|| translator.translate(&mut workshop, cpu.rip, arrival)).flatten();

@@ -8,7 +8,7 @@
 use std::io;
 use std::mem::offset_of;
 
-use rustix::mm::ProtFlags;
+use rustix::mm::{Advice, ProtFlags};
 
 use crate::host::Reservation;
 use crate::memory::{Width, Window};
@@ -54,21 +54,32 @@ pub const WINDOW_BITS: u32 = Window::size_for(Width::Bits64).ilog2();
 const _: () = assert!((size_of::<Frame>() - STACK_OFFSET).wrapping_neg() % 64 == WINDOW_BITS as usize);
 const _: () = assert!(offset_of!(Frame, probe) + size_of::<u64>() == size_of::<Frame>());
 
+/// Room for a signal handler on a thread that has no alternate stack.
+const STACK: usize = 128 << 10;
+const RETURNS_SIZE: usize = size_of::<usize>() << u16::BITS;
+/// The offset from the host's stack pointer of the thread's table of returns: see `pad`.
+pub const RETURNS: i32 = -((RETURNS_SIZE + STACK + STACK_OFFSET - size_of::<Frame>()) as i32);
+
 /// Owns a [`Frame`]. Generated code and the signal handler use it too, so it is only reached through a pointer.
 pub struct FrameMemory {
-    _reservation: Reservation,
+    reservation: Reservation,
     frame: *mut Frame,
 }
 
 impl FrameMemory {
     pub fn new() -> io::Result<Self> {
-        /// Room for a signal handler on a thread that has no alternate stack.
-        const STACK: usize = 128 << 10;
         const PROBE_GUARD: usize = size_of::<u64>() << (u64::BITS - WINDOW_BITS);
-        let reservation = Reservation::anywhere(STACK + PROBE_GUARD)?;
+        let reservation = Reservation::anywhere(RETURNS_SIZE + STACK + PROBE_GUARD)?;
         let start = reservation.range().start;
-        reservation.protect(start..start + STACK, ProtFlags::READ | ProtFlags::WRITE)?;
-        Ok(Self { _reservation: reservation, frame: (start + STACK - size_of::<Frame>()) as _ })
+        let end = start + RETURNS_SIZE + STACK;
+        reservation.protect(start..end, ProtFlags::READ | ProtFlags::WRITE)?;
+        Ok(Self { reservation, frame: (end - size_of::<Frame>()) as _ })
+    }
+
+    pub fn forget_returns(&self) {
+        let start = self.reservation.range().start;
+        let cleared = self.reservation.advise(start..start + RETURNS_SIZE, Advice::LinuxDontNeed);
+        cleared.expect("private anonymous pages can be discarded");
     }
 
     #[inline(always)]

@@ -4,14 +4,17 @@
 //! target's low 16 bits. It arrives at a *landing pad*, which compares the target with its own guest address, and on
 //! a mismatch goes on to the next pad of that bucket, or at last to the dispatcher. No step changes the flags.
 //!
-//! A return does the same with `push` and `ret`. Its pad follows the host `call` that stood for the guest's, so the
-//! processor predicts it, although neither stack holds a host address in between.
+//! A guest call is a host `call`, followed by a pad. The callee moves the host's return address into the thread's
+//! table of returns, indexed by the low 16 bits of the guest's stack pointer, and a return is a `ret` to what it finds
+//! there. So the processor predicts it, and the guest's stack holds only guest addresses. If the guest returns
+//! somewhere else, that pad goes on to the table of jumps. An entry that is still zero faults, and `recover` fills it.
 
 use std::sync::LazyLock;
 
 use super::arena::{Arena, Table};
-use super::assembler::{Address, Assembler, JMP, OPERAND_SIZE_PREFIX, Operand, RCX, SCRATCH, frame};
-use super::frame::slot;
+use super::assembler::{Address, Assembler, GUEST_STACK, OPERAND_SIZE_PREFIX, Operand, RCX, RSP, Reg, SCRATCH, frame};
+use super::cache::UNEXPECTED_RETURN;
+use super::frame::{RETURNS, slot};
 
 /// `loop` falls through on a match, where `jrcxz` has to jump. Only AMD's processors run it quickly.
 static LOOP_IS_FAST: LazyLock<bool> = LazyLock::new(|| std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth");
@@ -37,7 +40,23 @@ pub fn select(assembler: &mut Assembler, arena: &Arena, table: Table) -> Operand
     Operand::Host(Address { base: None, index: Some((RCX, ENTRY_SIZE)), displacement })
 }
 
-/// The landing pad for a guest address. Its miss is patched only while nothing can reach it.
+/// The entry in the table of returns for the guest's stack pointer plus `offset`, with the help of `spare`.
+pub fn return_entry(assembler: &mut Assembler, spare: Reg, offset: i32) -> Operand {
+    const MOVZX_WORD: [u8; 2] = [0x0f, 0xb7];
+    if offset != 0 {
+        assembler.lea(false, spare, Address::at(GUEST_STACK, offset));
+    }
+    assembler.op(false, &MOVZX_WORD, spare, Operand::Reg(if offset != 0 { spare } else { GUEST_STACK }));
+    Operand::Host(Address { base: Some(RSP), index: Some((spare, ENTRY_SIZE)), displacement: RETURNS })
+}
+
+/// Pops the host's return address into the table of returns.
+pub fn record_return(assembler: &mut Assembler, spare: Reg) {
+    let entry = return_entry(assembler, spare, 0);
+    assembler.op(false, &[0x8f], 0, entry);
+}
+
+/// The landing pad for a guest address. It misses as a return's does, until it is put in a bucket.
 pub fn emit(assembler: &mut Assembler, guest: u64, table: Table) {
     let offset = u64::from(*LOOP_IS_FAST).wrapping_sub(guest);
     match i32::try_from(offset as i64) {
@@ -50,11 +69,11 @@ pub fn emit(assembler: &mut Assembler, guest: u64, table: Table) {
     }
     if *LOOP_IS_FAST {
         // `loop` reaches only 127 bytes, so it jumps into the operand of a long no-op, which reads as a `jmp`.
-        assembler.raw(&[0xe2, 3, 0x0f, 0x1f, 0x84, JMP]);
+        assembler.raw(&[0xe2, 3, 0x0f, 0x1f, 0x84]);
     } else {
-        assembler.raw(&[0xe3, 8, 0x0f, 0x1f, 0x00, JMP]);
+        assembler.raw(&[0xe3, 8, 0x0f, 0x1f, 0x00]);
     }
-    assembler.raw(&[0; 4]);
+    assembler.fixed_jump(UNEXPECTED_RETURN);
     assembler.load(true, RCX, frame(slot!(saved) + pushed(table)));
 }
 

@@ -8,8 +8,9 @@ use std::ffi::c_int;
 use libc::{REG_EFL, REG_RIP, SIGTRAP, mcontext_t};
 
 use super::arena::{Arena, Loan, Mark};
-use super::assembler::{GUEST_STACK, RDI, RSI, Reg, SCRATCH};
-use super::frame::Frame;
+use super::assembler::{GUEST_STACK, RCX, RDI, RSI, RSP, Reg, SCRATCH};
+use super::cache::UNEXPECTED_RETURN;
+use super::frame::{Frame, RETURNS, STACK_OFFSET};
 use super::gate::{self, Departure, reason};
 use crate::cpu::flag;
 use crate::host::signals::INTERRUPT_SIGNAL;
@@ -28,6 +29,12 @@ thread_local!(pub static ATTACHED: Cell<Option<Attachment>> = const { Cell::new(
 
 pub fn claim(signal: c_int, context: &mut mcontext_t) -> bool {
     let Some(attached) = ATTACHED.get() else { return false };
+    // SAFETY: the attachment is live.
+    let arena = unsafe { &*attached.arena };
+    let at_empty_return = fill_empty_return(arena, attached, context);
+    if at_empty_return && signal == libc::SIGSEGV {
+        return true;
+    }
     let (pc, flags) = (context.gregs[REG_RIP as usize] as usize, context.gregs[REG_EFL as usize]);
     let stepped = signal == SIGTRAP && flags & flag::TRAP as i64 != 0;
     if signal == INTERRUPT_SIGNAL {
@@ -38,8 +45,6 @@ pub fn claim(signal: c_int, context: &mut mcontext_t) -> bool {
             return true;
         }
     }
-    // SAFETY: the attachment is live.
-    let arena = unsafe { &*attached.arena };
     let Some(offset) = arena.offset(pc) else {
         let arrived = stepped && pc == gate::exit();
         if arrived {
@@ -57,6 +62,19 @@ pub fn claim(signal: c_int, context: &mut mcontext_t) -> bool {
         _ => return false,
     }
     true
+}
+
+/// A return that no call came before finds zero in the table of returns, with the index still in RCX.
+fn fill_empty_return(arena: &Arena, attached: Attachment, context: &mut mcontext_t) -> bool {
+    let stack_pointer = attached.frame as usize + STACK_OFFSET;
+    let empty = context.gregs[REG_RIP as usize] == 0 && context.gregs[index(RSP)] as usize == stack_pointer;
+    if empty {
+        let (table, onward) = (stack_pointer.wrapping_add_signed(RETURNS as isize), arena.address(UNEXPECTED_RETURN));
+        // SAFETY: the table is this thread's, and has an entry for every 16-bit index.
+        unsafe { (table as *mut usize).add(usize::from(context.gregs[index(RCX)] as u16)).write(onward) };
+        context.gregs[REG_RIP as usize] = onward as i64;
+    }
+    empty
 }
 
 fn leave_at(mark: &Mark, reason: u32, attached: Attachment, context: &mut mcontext_t) {

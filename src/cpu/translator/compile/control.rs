@@ -85,11 +85,11 @@ impl Trace<'_> {
         if direct && let Some(flow) = self.inline_address_getter(instruction) {
             return Some(flow);
         }
-        // A return is only predicted at the pad that is in the table, so each call is translated once.
+        // Nothing is known after a call, so a second copy of what follows would only take room.
+        if self.cache.find(self.at, Arrival::Jump).is_some() {
+            return Some(self.end_at(self.at));
+        }
         if self.translation.entries.last().is_none_or(|entry| entry.guest != self.at) {
-            if self.cache.find(self.at, Arrival::Jump).is_some() {
-                return Some(self.end_at(self.at));
-            }
             self.settle_stack();
             self.settle_count(0);
             self.open_jump_entry();
@@ -107,7 +107,9 @@ impl Trace<'_> {
             self.out.op(false, &[0xff], CALL_THROUGH, pad);
         }
         (self.at, self.has_called) = (after, true);
-        self.arrive(Arrival::IndirectJump);
+        self.translation.return_pads.push(self.out.here());
+        pad::emit(self.out, after, Table::Jumps);
+        self.arrive(Arrival::Jump);
         Some(Flow::Next)
     }
 
@@ -165,7 +167,10 @@ impl Trace<'_> {
         let slot = self.stack_slot(0);
         self.out.load(self.width.is_64(), SCRATCH, slot);
         self.check_target();
-        let pad = self.select_pad(Table::Jumps, self.word() + popped, false);
+        self.settle_count_with(RCX, 1);
+        let pad = pad::return_entry(self.out, RCX, self.stack_delta);
+        self.stack_delta += self.word() + popped;
+        self.apply_stack_delta();
         self.out.op(false, &[0xff], PUSH_FROM, pad);
         self.out.raw(&[RET]);
         Flow::End

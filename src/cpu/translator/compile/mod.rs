@@ -13,7 +13,7 @@ mod verify;
 use iced_x86::InstructionInfoFactory;
 
 use super::arena::{Arena, Loan, Mark};
-use super::assembler::{Assembler, frame};
+use super::assembler::{Assembler, SCRATCH, frame};
 use super::bounds::Bounds;
 use super::cache::{Arrival, Cache, Entry, Translation, leave};
 use super::classify::{Class, Classifier};
@@ -97,10 +97,11 @@ impl Compiler {
         if self.source.instructions.is_empty() {
             return false;
         }
-        let Translation { sources, entries, branches, marks } = &mut self.translation;
+        let Translation { sources, entries, branches, return_pads, marks } = &mut self.translation;
         sources.clear();
         entries.clear();
         branches.clear();
+        return_pads.clear();
         marks.clear();
         sources.push(start..self.source.end());
         self.assembler.restart(cache.end);
@@ -165,7 +166,7 @@ impl Trace<'_> {
         }
         if matches!(arrival, Arrival::Call | Arrival::IndirectCall) {
             self.add_entry(Arrival::Call);
-            self.out.pop_scratch();
+            pad::record_return(self.out, SCRATCH);
         }
         self.open_jump_entry();
         self.mark();
