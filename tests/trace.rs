@@ -71,13 +71,27 @@ fn number(text: &Value) -> u64 {
     u64::from_str_radix(text.as_str().unwrap().strip_prefix("0x").unwrap(), 16).unwrap()
 }
 
+/// Those of the fixture's PDB, if it has one.
+fn public_symbols(name: &str, base: u64) -> Vec<(String, u64)> {
+    use pdb2::FallibleIterator;
+    let Ok(file) = std::fs::File::open(fixture(name).with_extension("pdb")) else { return Vec::new() };
+    let mut pdb = pdb2::PDB::open(file).unwrap();
+    let (addresses, table) = (pdb.address_map().unwrap(), pdb.global_symbols().unwrap());
+    let public = |symbol: pdb2::Symbol| {
+        let pdb2::SymbolData::Public(it) = symbol.parse().ok()? else { return None };
+        Some((it.name.to_string().into_owned(), base + u64::from(it.offset.to_rva(&addresses)?.0)))
+    };
+    table.iter().filter_map(|symbol| Ok(public(symbol))).collect().unwrap()
+}
+
 /// A copy without its symbol table and away from its PDB, and the symbols that it had.
 fn strip(name: &str, folder: &Path) -> (PathBuf, HashMap<String, u64>) {
     let original = std::fs::read(fixture(name)).unwrap();
     let (file, mut bytes) = (object::File::parse(&*original).unwrap(), original.clone());
     let prefix = if name.contains("32/") && name.ends_with(".exe") { "_" } else { "" };
-    let plain = |symbol: object::Symbol| Some((symbol.name().ok()?.strip_prefix(prefix)?.to_owned(), symbol.address()));
-    let symbols = file.symbols().filter_map(plain).collect();
+    let table = file.symbols().filter_map(|symbol| Some((symbol.name().ok()?.to_owned(), symbol.address())));
+    let plain = |(name, address): (String, u64)| Some((name.strip_prefix(prefix)?.to_owned(), address));
+    let symbols = table.chain(public_symbols(name, file.relative_address_base())).filter_map(plain).collect();
     let (start, length) = match file.section_by_name(".symtab") {
         Some(section) => section.file_range().unwrap(),
         // `PointerToSymbolTable` and `NumberOfSymbols`.

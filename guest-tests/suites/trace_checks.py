@@ -40,7 +40,13 @@ ANNOUNCERS = {
     "handler registered second": "second_handler",
     "destructor": "destructor",
 }
-NATIVE_COMMANDS = [["/bin/ls", "-d", "/"], ["/bin/bash", "-c", ":"], ["/usr/bin/gdb", "--version"]]
+PDB_BLOCK = 4096
+# Lazy bindings depend on the path that a program takes, which for the larger ones differs within the sandbox.
+NATIVE_COMMANDS = [
+    (["/bin/ls", "-d", "/"], ""),
+    (["/bin/bash", "-c", ":"], "1"),
+    (["/usr/bin/gdb", "-nx", "--version"], "1"),
+]
 
 # Uses the page as a reader would, and leaves what it saw in the title.
 READER = """<script>addEventListener("load", () => {
@@ -107,7 +113,7 @@ def stripped(premain: Path, scratch: Path) -> Iterator[Check]:
             prefix = "_" if target.windows and target.bits == 32 else ""
             table = re.findall(rf"^([0-9a-f]+) [tT] {prefix}([^@\n]+)", output("llvm-nm", built), re.MULTILINE)
             symbols = {name: int(address, 16) for address, name in table}
-            output("llvm-strip", built, "-o", copy)
+            output("llvm-strip" if target.windows else "strip", built, "-o", copy)
             text, printed = trace(premain, scratch, copy, "one", "two words")
             yield f"{target.name} {function}", main_address(text), symbols[function]
             if function == "main":
@@ -119,6 +125,16 @@ def stripped(premain: Path, scratch: Path) -> Iterator[Check]:
 
 def corpus_root() -> Path:
     return Path(output(GUEST_TESTS / "corpus/corpus.py").splitlines()[-1])
+
+
+def beside_its_pdb(program: Path, folder: Path) -> Path:
+    """Installing a conda package writes its folder over shorter paths, which shifts a PDB's blocks. Undo the shift."""
+    folder.mkdir(exist_ok=True)
+    pdb = program.with_suffix(".pdb")
+    data, installed = pdb.read_bytes(), re.compile(rb"/packages/tmp\w+/tree")
+    growth = len(data) % PDB_BLOCK // max(1, len(installed.findall(data)))
+    (folder / pdb.name).write_bytes(installed.sub(lambda match: match[0][growth:], data))
+    return Path(shutil.copy(program, folder))
 
 
 def corpus(premain: Path, scratch: Path) -> Iterator[Check]:
@@ -136,16 +152,17 @@ def corpus(premain: Path, scratch: Path) -> Iterator[Check]:
     ]
     for file, home, function in with_pdb:
         alone = shutil.copy(packages / file, scratch)
+        with_symbols = beside_its_pdb(packages / file, scratch / "symbols")
         address = main_address(trace(premain, scratch, "--dll-path", root / home / "bin", alone, "--version")[0]) or 1
-        names = [output("llvm-symbolizer", "--no-inlines", f"--obj={packages / file}", hex(at)).split("\n")[0] for at in (address - 1, address)]
+        names = [output("llvm-symbolizer", "--no-inlines", f"--obj={with_symbols}", hex(at)).split("\n")[0] for at in (address - 1, address)]
         yield f"{file} starts {function}", [name == function for name in names], [False, True]
 
 
 def linker(premain: Path, scratch: Path) -> Iterator[Check]:
-    for command in NATIVE_COMMANDS:
-        environment = {"LD_DEBUG": "libs,bindings", "PATH": os.defpath}
+    for command, bind_now in NATIVE_COMMANDS:
+        environment = {"LD_DEBUG": "libs,bindings", "LD_BIND_NOW": bind_now, "PATH": os.defpath}
         log = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
-        text, _ = trace(premain, scratch, *command)
+        text, _ = trace(premain, scratch, "--env", f"LD_BIND_NOW={bind_now}", *command)
         initialized = [Path(path).name for path in re.findall(r"calling init: (\S+)", log)]
         modules = [module["module"] for module in events(text, "module_mapped")]
         yield f"{command[0]} libraries", set(modules[1:]), set(initialized)

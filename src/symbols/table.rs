@@ -96,10 +96,9 @@ impl Table {
             let offset = symbol.address().wrapping_sub(module.preferred_base);
             let wanted = matches!(symbol.kind(), SymbolKind::Text | SymbolKind::Data | SymbolKind::Unknown);
             if wanted && !name.starts_with(b".") && offset < module.size {
-                // In COFF, labels that the linker defines share addresses with functions.
-                let size = if symbol.kind() == SymbolKind::Text { symbol.size() } else { symbol.size().max(1) };
-                let is_label = matches!(module.image, Image::Pe(_)) && symbol.kind() != SymbolKind::Text;
-                self.add(offset, if is_label { 0 } else { size }, plain(name));
+                // COFF has sizes for hardly any symbols.
+                let is_elf = matches!(module.image, Image::Elf(_));
+                self.add(offset, if is_elf { symbol.size() } else { 0 }, plain(name));
             }
         }
     }

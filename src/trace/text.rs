@@ -27,6 +27,8 @@ pub(super) struct Text {
     /// Marks the lines of a child process.
     prefix: String,
     program: String,
+    /// Every ELF library is relocated, so that is no news.
+    is_elf: bool,
     /// What has been counted and not yet written.
     imports: Vec<Imports>,
     api_sets: Vec<(String, Vec<String>)>,
@@ -79,7 +81,9 @@ impl Text {
     /// Says whether the record is left out, or only counted.
     fn condense(&mut self, record: &Record, out: &mut Vec<u8>) -> bool {
         match record {
-            Record::Headers { module, is_program: true, .. } => self.program = module.clone(),
+            Record::Headers { module, format, is_program: true, .. } => {
+                (self.program, self.is_elf) = (module.clone(), format.starts_with("ELF"))
+            }
             Record::Headers { .. } => return true,
             Record::SectionMapped { module, .. } => return *module != self.program,
             Record::LibrarySearched { name, api_set_host: Some(host), .. } => {
@@ -91,6 +95,7 @@ impl Text {
                 self.count_import(binding);
                 return true;
             }
+            Record::Relocated { module, .. } if self.is_elf => return *module != self.program,
             Record::LoadConfig { module, .. } | Record::ImportsDeferred { module, .. } => {
                 return *module != self.program;
             }

@@ -227,7 +227,7 @@ function show(records) {
   const buttons = phases.map((phase, position) => {
     const spent = phases[position + 1]?.instructions - phase.instructions;
     const button = html("button", { "data-phase": phase.name, title: phase.text }, html("b", {}, phase.name),
-      html("small", {}, spent > 0 ? `${spent.toLocaleString("en")} instructions` : "no guest code"));
+      html("small", {}, spent > 0 ? `${spent.toLocaleString("en")} instructions` : spent === 0 ? "no guest code" : "the end"));
     button.style.flexGrow = 4 + Math.log10(Math.max(1, spent || 1));
     button.onclick = () => go(phase.step);
     return button;

@@ -12,7 +12,6 @@ use crate::image::Elf;
 use crate::image::elf::DynamicRelocation;
 use crate::machine::Module;
 use crate::memory::Width;
-use crate::trace::Phase;
 use crate::trace::record::{Binding, Hex, Record};
 
 /// Instructions between looks at a slot that is being bound, and how many looks to take.
@@ -56,11 +55,8 @@ fn classify(kind: RelocationType, width: Width) -> Class {
 impl Watch<'_> {
     /// Reports the relocations of new modules. The linker has finished with them by the time that anything else runs.
     pub(super) fn report_linking(&mut self) {
-        // A static program relocates itself, after its entry point.
-        if self.phase() >= Phase::Entry || self.process.linker.has_run {
-            for module in std::mem::take(&mut self.process.linker.unreported) {
-                elf_of(&module).into_iter().for_each(|elf| self.report_module(&module, elf));
-            }
+        for module in std::mem::take(&mut self.process.linker.unreported) {
+            elf_of(&module).into_iter().for_each(|elf| self.report_module(&module, elf));
         }
     }
 

@@ -39,7 +39,12 @@ impl Watch<'_> {
                 Record::AddressSpace { bits: width.bits(), user_start: Hex(user.start), user_end: Hex(user.end) }
             }
             Event::HeadersRead { path, image } => headers(path, image, self.process.program.is_none()),
-            Event::ModuleMapped { module, reason } => return self.module_mapped(module, reason.clone()),
+            Event::ModuleMapped { module, reason } => {
+                return match linker::elf_of(module) {
+                    Some(elf) if self.process.linker.has_started => self.library_mapped(module, elf),
+                    _ => self.module_mapped(module, reason.clone()),
+                };
+            }
             &Event::SectionMapped { ref module, ref name, address, size, file_offset, file_size, protection } => {
                 let (module, name, protection) = (module.name.clone(), name.clone(), protection.to_string());
                 let (address, file_offset) = (Hex(address), Hex(file_offset));
@@ -119,7 +124,7 @@ impl Watch<'_> {
             reason,
         });
         match &module.image {
-            Image::Elf(_) => self.elf_mapped(module),
+            Image::Elf(elf) => self.elf_mapped(module, elf),
             Image::Pe(pe) if !module.built_in || has_exit(&module.name) => {
                 let view = Mapped { memory: &self.machine.memory, base: module.base };
                 for (name, point) in
@@ -134,8 +139,9 @@ impl Watch<'_> {
         }
     }
 
-    pub(super) fn module_unmapped(&mut self, module: &Arc<Module>) {
+    fn module_unmapped(&mut self, module: &Arc<Module>) {
         self.clear_points(|address, _| module.contains(address));
+        self.process.linker.unreported.retain(|other| !Arc::ptr_eq(other, module));
         self.symbols.forget(module);
         self.records.push(Record::ModuleUnmapped { module: module.name.clone(), base: Hex(module.base) });
     }
@@ -184,6 +190,7 @@ impl Watch<'_> {
     fn loaded(&mut self, module: &Arc<Module>, address: u64) {
         let program_entry = self.process.program.as_ref().and_then(|program| program.entry);
         self.set_point(program_entry.unwrap_or(address), Point::Entry);
+        self.process.linker.has_started = true;
         if !self.in_program(address) {
             self.records.push(Record::Interpreter { module: module.name.clone(), address: Hex(address) });
             self.watch_linker(module);

@@ -12,7 +12,7 @@ use super::{Here, Watch, runtime};
 use crate::image::Image;
 use crate::loader::pe::layout::ProcessParameters;
 use crate::memory::Ptr;
-use crate::symbols::code::{Peek, disassemble, fixed_address, instructions};
+use crate::symbols::code::{Peek, call_before, disassemble, fixed_address, instructions};
 use crate::trace::Phase;
 use crate::trace::record::{Hex, Record};
 
@@ -119,7 +119,7 @@ impl Watch<'_> {
         match self.process.start.state {
             State::Searching if !self.is_windows() => self.check_for_start_main(arguments, here),
             _ if !self.in_program(address) || self.is_listed(address) => {}
-            State::Searching if matches!(transfer, Transfer::Call | Transfer::PointerCall { .. }) => {
+            State::Searching if transfer != Transfer::Jump || self.is_tail_call(here) => {
                 match self.as_main(arguments).or_else(|| self.as_win_main(arguments)) {
                     Some(Signature::Main(_)) if self.is_adapter(address) => {
                         let returns_to = self.peek.word(here.cpu.stack_pointer()).unwrap_or(0);
@@ -136,6 +136,11 @@ impl Watch<'_> {
             }
             _ => {}
         }
+    }
+
+    /// Whether a jump has left a return address on top of the stack, as a call would have.
+    fn is_tail_call(&self, here: Here) -> bool {
+        self.peek.word(here.cpu.stack_pointer()).is_some_and(|top| call_before(self.peek.0, top).is_some())
     }
 
     /// `__libc_start_main(main, argc, argv, …)`.

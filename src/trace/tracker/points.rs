@@ -24,8 +24,7 @@ pub(super) enum Point {
     /// The C runtime's `exit`.
     Exit,
     ExitProcess,
-    /// The function that a dynamic linker calls whenever its list of modules changes.
-    LinkerHook,
+
     /// The code to which an import's slot leads until it is bound.
     LazyStub(Slot),
 }
@@ -75,7 +74,9 @@ impl Watch<'_> {
     /// Returns the point if it is still needed.
     fn reach(&mut self, point: Point, here: Here) -> Option<Point> {
         let address = here.cpu.rip;
-        if !matches!(point, Point::LazyStub(_)) {
+        // A static program relocates itself, after its entry point.
+        let is_early = matches!(point, Point::Entry) && self.process.linker.module.is_none();
+        if !is_early && !matches!(point, Point::LazyStub(_)) {
             self.report_linking();
         }
         match point {
@@ -95,10 +96,7 @@ impl Watch<'_> {
             Point::LanguageMain(symbol) => self.records.push(Record::LanguageMain { symbol, address: Hex(address) }),
             Point::Exit => self.exit_called(here),
             Point::ExitProcess => self.enter_exit(address, here.thread),
-            Point::LinkerHook => {
-                self.read_link_map();
-                return Some(point);
-            }
+
             Point::LazyStub(slot) => self.process.linker.resolving.push((slot, 0)),
         }
         None
