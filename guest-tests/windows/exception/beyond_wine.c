@@ -24,12 +24,24 @@ static LONG CALLBACK on_continue(EXCEPTION_POINTERS *pointers) {
     return EXCEPTION_CONTINUE_SEARCH;
 }
 
+// On x64, Clang lists an enclosing __finally for the inner block's code too, so there it is in another frame.
+#ifdef _WIN64
+__declspec(noinline) static void raise_twice(void) {
+#else
 __declspec(noinline) static void raising_finally(void) {
     __try {
+#endif
         __try { RaiseException(0x400, 0, 0, NULL); } __finally {
             puts("first finally raises");
             RaiseException(0x401, 0, 0, NULL);
         }
+#ifdef _WIN64
+}
+
+__declspec(noinline) static void raising_finally(void) {
+    __try {
+        raise_twice();
+#endif
     } __finally { puts("second finally"); }
 }
 

@@ -31,7 +31,7 @@ int main(void) {
         const TCHAR *path = PATHS[i];
         printf(TEXT_FORMAT ": %d %d " TEXT_FORMAT "|" TEXT_FORMAT, path, PathIsRelative(path), PathIsUNC(path), PathFindFileName(path), PathFindExtension(path));
         CHANGED(PathCanonicalize(copy, path));
-        CHANGED(PathCombine(copy, path, T("x\\..\\y")));
+        CHANGED(PathCombine(copy, path, T("x\\.\\y")));
         CHANGED(PathAppend(copy, T("\\z")));
         CHANGED(PathAddBackslash(copy));
         CHANGED(PathRemoveBackslash(copy));
@@ -57,6 +57,7 @@ int main(void) {
     CCH(PathCchRemoveBackslash, wide, size);
     CCH(PathCchRemoveFileSpec, wide, size);
     CCH(PathCchCanonicalize, wide, size, L"\\\\?\\C:\\a\\.\\b");
+    wide[0] = 0;
     CCH(PathCchCanonicalizeEx, wide, (size_t)4, L"C:\\too long", 0);
     wcscpy(wide, L"\\\\?\\UNC\\server\\share\\x");
     CCH(PathCchSkipRoot, wide, &rest);

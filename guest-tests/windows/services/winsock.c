@@ -3,6 +3,7 @@
 // @link -lws2_32
 #include "show.h"
 
+#include <mswsock.h>
 #include <ws2tcpip.h>
 
 int main(void) {
@@ -42,6 +43,11 @@ int main(void) {
     SHOW_ERROR(getsockname(stream, (SOCKADDR *)name, &size));
     SHOW_ERROR(shutdown(stream, SD_BOTH));
     SHOW_ERROR(select(0, NULL, NULL, NULL, NULL));
+    GUID wanted = WSAID_DISCONNECTEX;
+    LPFN_DISCONNECTEX disconnect;
+    DWORD written;
+    SHOW(WSAIoctl(stream, SIO_GET_EXTENSION_FUNCTION_POINTER, &wanted, sizeof wanted, &disconnect, sizeof disconnect, &written, NULL, NULL));
+    SHOW_ERROR(disconnect(stream, NULL, 0, 0));
     fd_set set = {1, {stream}};
     SHOW(FD_ISSET(stream, &set) + 2 * FD_ISSET(datagram, &set));
     SHOW(closesocket(stream) + closesocket(datagram));

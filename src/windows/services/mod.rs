@@ -4,6 +4,7 @@
 //! They describe one small machine: an ordinary user without privileges, a registry that lives as long as the run,
 //! no desktop, no certificates and no network.
 
+mod absent;
 mod automation;
 mod certificates;
 mod com;
@@ -32,6 +33,10 @@ const USER32: &[&str] = &["user32"];
 const USER_NAME: &str = "user";
 
 pub const FAMILIES: &[Family] = &[
+    absent::SERVICE_MANAGER,
+    absent::SYMBOLS,
+    absent::WORKING_SET,
+    absent::WORKSTATION,
     automation::FAMILY,
     certificates::FAMILY,
     com::FAMILY,
@@ -39,6 +44,7 @@ pub const FAMILIES: &[Family] = &[
     guid::COM,
     guid::RPC,
     network::ADDRESSES,
+    network::EXTENSIONS,
     network::INTERFACES,
     network::NAMES,
     network::SOCKETS,

@@ -12,7 +12,7 @@ mod startup;
 pub use addresses::ADDRESSES;
 pub use interfaces::INTERFACES;
 pub use names::NAMES;
-pub use sockets::SOCKETS;
+pub use sockets::{EXTENSIONS, SOCKETS};
 pub use startup::STARTUP;
 
 use crate::windows::api::Or;

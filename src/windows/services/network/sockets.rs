@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use super::startup::check_started;
 use super::{DONE, Outcome, WS2_32, error, family};
 use crate::memory::{Ptr, Word};
-use crate::windows::Thread;
-use crate::windows::api::{Char, Family, Or, Result, exports};
+use crate::windows::api::{Char, Family, Or, Result, Success, exports};
 use crate::windows::codes::Error;
 use crate::windows::object::{Handle, Object};
+use crate::windows::{Thread, library};
 
 pub const SOCKETS: Family = exports! { stdcall in WS2_32:
     socket = create;
@@ -20,7 +20,7 @@ pub const SOCKETS: Family = exports! { stdcall in WS2_32:
     setsockopt = set_option, partial("keeps numeric options, which have no effect");
     getsockopt = get_option, partial("numeric options only");
     ioctlsocket = control;
-    WSAIoctl = control_with_buffers, partial("supports no operation");
+    WSAIoctl = control_with_buffers, partial("only gives the extension functions");
     bind = bind;
     listen = listen;
     accept = unbound;
@@ -38,6 +38,25 @@ pub const SOCKETS: Family = exports! { stdcall in WS2_32:
     select = select;
     __WSAFDIsSet = is_in_set;
 };
+
+/// ws2_32 hands out their addresses, so they are in its image too.
+const EXTENSION_DLLS: &[&str] = &["mswsock", "ws2_32"];
+
+pub const EXTENSIONS: Family = exports! { stdcall in EXTENSION_DLLS:
+    AcceptEx = accept_extended;
+    ConnectEx = connect_extended;
+    DisconnectEx = disconnect_extended;
+    TransmitFile = transmit_file;
+};
+
+/// The first field of each extension function's GUID.
+const EXTENSION_IDS: [(u32, &str); 4] = [
+    (0xb536_7df1, "AcceptEx"),
+    (0x25a2_07b9, "ConnectEx"),
+    (0x7fda_2e11, "DisconnectEx"),
+    (0xb536_7df0, "TransmitFile"),
+];
+const GET_EXTENSION_FUNCTION: u32 = 0xc800_0006;
 
 const STREAM: i32 = 1;
 const DATAGRAM: i32 = 2;
@@ -62,7 +81,7 @@ fn socket(thread: &Thread, handle: Handle) -> Result<Arc<Socket>> {
 }
 
 /// Fails with `error`, unless something is wrong with the socket itself.
-fn refuse(thread: &Thread, handle: Handle, error: Error) -> Result<Outcome> {
+fn refuse<T>(thread: &Thread, handle: Handle, error: Error) -> Result<T> {
     socket(thread, handle).and(Err(error.into()))
 }
 
@@ -137,15 +156,15 @@ fn control(thread: &mut Thread, handle: Handle, command: u32, argument: Ptr<u32>
 
 /// Declares calls that fail on any socket. Their other parameters only give them their size on the stack.
 macro_rules! refusals {
-    ($($name:ident($($parameter:ty),*) = $error:ident;)*) => {$(
+    ($result:ty: $($name:ident($($parameter:ty),*) = $error:ident;)*) => {$(
         #[allow(clippy::too_many_arguments, reason = "Windows defines the signatures")]
-        fn $name(thread: &mut Thread, handle: Handle $(, _: $parameter)*) -> Result<Outcome> {
+        fn $name(thread: &mut Thread, handle: Handle $(, _: $parameter)*) -> Result<$result> {
             refuse(thread, handle, error::$error)
         }
     )*};
 }
 
-refusals! {
+refusals! { Outcome:
     bind(Ptr, i32) = NETWORK_DOWN;
     listen(i32) = INVALID;
     unbound(Ptr, Ptr) = INVALID;
@@ -157,7 +176,39 @@ refusals! {
     shut_down(i32) = NOT_CONNECTED;
     transfer(Ptr, i32, u32) = NOT_CONNECTED;
     transfer_buffers(Ptr, u32, Ptr, Word, Ptr, Ptr) = NOT_CONNECTED;
-    control_with_buffers(u32, Ptr, u32, Ptr, u32, Ptr, Ptr, Ptr) = OPERATION_NOT_SUPPORTED;
+}
+
+refusals! { Success:
+    accept_extended(Handle, Ptr, u32, u32, u32, Ptr, Ptr) = INVALID;
+    connect_extended(Ptr, i32, Ptr, u32, Ptr, Ptr) = NETWORK_UNREACHABLE;
+    disconnect_extended(Ptr, u32, u32) = NOT_CONNECTED;
+    transmit_file(Handle, u32, u32, Ptr, Ptr, u32) = NOT_CONNECTED;
+}
+
+/// Libraries fetch the extension functions when they start, and give up if they cannot.
+#[expect(clippy::too_many_arguments, reason = "Windows defines the signature")]
+fn control_with_buffers(
+    thread: &mut Thread,
+    handle: Handle,
+    command: u32,
+    input: Ptr<u32>,
+    _input_size: u32,
+    output: Ptr<Word>,
+    _output_size: u32,
+    written: Ptr<u32>,
+    _overlapped: Ptr,
+    _completion: Ptr,
+) -> Result<Outcome> {
+    socket(thread, handle)?;
+    if command != GET_EXTENSION_FUNCTION {
+        return Err(error::OPERATION_NOT_SUPPORTED.into());
+    }
+    let wanted = input.read(thread.memory())?;
+    let &(_, name) = EXTENSION_IDS.iter().find(|&&(id, _)| id == wanted).ok_or(error::INVALID)?;
+    let function = library::builtin_export(&thread.process, WS2_32[0], name).ok_or(error::INVALID)?;
+    output.write(thread.memory(), Word(function))?;
+    written.write_optional(thread.memory(), thread.width().bytes() as u32)?;
+    Ok(DONE)
 }
 
 /// The sockets of an `fd_set`, which follow their count.
