@@ -20,6 +20,8 @@ static void integers(void) {
     EACH(name, "_wcstoi64 _wcstoui64 _wcstoi64_l _wcstoui64_l") SHOW(name, CALL(long long, name)(L"-5000000000", NULL, 10, NULL));
     EACH(name, "_strtoi64_l _strtoui64_l") SHOW(name, CALL(long long, name)("-5000000000", NULL, 10, NULL));
     SHOW("ato", I(atoi)(" -12a"), I(atol)("0x1"), Q(_atoi64)("5000000000"), I(_wtoi)(L"+3"), I(_wtol)(L"4"), Q(_wtoi64)(L"-5"));
+    SHOW("ato in a locale", I(_atoi_l)("1", NULL), I(_atol_l)("2", NULL), Q(_atoi64_l)("3", NULL), D(_atof_l)("4.5", NULL));
+    SHOW("wide in a locale", I(_wtoi_l)(L"1", NULL), I(_wtol_l)(L"2", NULL), Q(_wtoi64_l)(L"3", NULL), D(_wtof_l)(L"4.5", NULL));
     SHOW("atoi overflow", I(atoi)("4294967297"));
     if (ucrt) {
         EACH(name, "strtoll strtoull strtoimax strtoumax _strtoll_l _strtoull_l atoll")

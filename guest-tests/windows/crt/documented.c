@@ -18,6 +18,10 @@
 // @stdout keys: 97 -1 1 97 98 98
 // @stdout echoed keys: 99 99 100 100
 // @stdout console event: 0 2 1
+// @stdout variant: 0
+// @stdout order: 1
+// @stdout unsigned char: 0 255
+// @stdout old new handler: null 1
 // @stdout pure call handler: null 1
 // @stdout pure call
 // @status 3
@@ -70,6 +74,12 @@ static void probe(void) {
     SHOW("keys", I(_ungetch)('a'), I(_ungetch)('b'), !!I(_kbhit)(), I(_getch)(), (short)I(_ungetwch)('b'), (short)I(_getwch)());
     SHOW("echoed keys", I(_ungetch)('c'), I(_getche)(), (short)I(_ungetwch)('d'), (short)I(_getwche)());
     SHOW("console event", I(signal)(SIGINT, on_signal), (number = ((int(WINAPI *)(int))find("_console_signal"))(CTRL_C_EVENT), signalled), number);
+    SHOW("variant", sizeof(void *) == 8 ? I(_get_FMA3_enable)() : I(_set_SSE2_enable)(0));
+    SHOW("order", I(_ldpcomp)(1.0, 2.0));
+    SHOW("unsigned char", I(__initialize_lconv_for_unsigned_char)(), (unsigned char)((struct lconv *)P(localeconv)())->frac_digits);
+    void *(*set_handler)() = (void *)GetProcAddress(LoadLibraryA("msvcrt.dll"), sizeof(void *) == 8 ? "?_set_new_handler@@YAP6AH_K@ZP6AH_K@Z@Z"
+                                                                                                    : "?_set_new_handler@@YAP6AHI@ZP6AHI@Z@Z");
+    SHOW("old new handler", set_handler(new_handler), set_handler(NULL) == new_handler);
     SHOW("pure call handler", P(_set_purecall_handler)(on_pure_call), P(_get_purecall_handler)() == on_pure_call);
     I(_purecall)();
 }

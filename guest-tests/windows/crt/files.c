@@ -10,7 +10,7 @@ static wchar_t wide[MAX_PATH], wide_parts[4][MAX_PATH];
 static void descriptors(void) {
     int file = I(_open)("d", O_RDWR | O_CREAT | O_TRUNC, S_IREAD | S_IWRITE), ends[2], mode = 0;
     SHOW("write", file, I(_write)(file, "a\nb", 3), I(_tell)(file), I(_filelength)(file), I(_eof)(file), I(_commit)(file));
-    SHOW("text", I(_lseek)(file, 0, SEEK_SET), I(_read)(file, memset(text, 0, 9), 8), text, Q(_telli64)(file), I(_isatty)(file));
+    SHOW("text", I(_lseek)(file, 0, SEEK_SET), I(_read)(file, memset(text, 0, 9), 8), (text[3] = 0, text), Q(_telli64)(file), I(_isatty)(file));
     SHOW("binary", I(_setmode)(file, O_BINARY), Q(_lseeki64)(file, -4LL, SEEK_END), I(_read)(file, text, 9), text, I(_read)(file, text, 9));
     SHOW("resize", I(_chsize)(file, 2), Q(_filelengthi64)(file), I(_chsize_s)(file, 6LL), I(_filelength)(file));
     SHOW("locks", I(_locking)(file, 2, 1), I(_locking)(file, 0, 1));
@@ -70,6 +70,7 @@ static void folders(void) {
     SHOW("make", I(_mkdir)("sub"), I(_wmkdir)(L"sub\\in"), I(_stat64)("sub", record), FIELD(unsigned short, 6), I(_mkdir)("sub"));
     SHOW("change", I(_chdir)("sub"), strrchr(S(_getcwd)(text, MAX_PATH), '\\'), I(_wchdir)(L"in"), wcsrchr(W(_wgetcwd)(NULL, 0), '\\'), S(_getcwd)(text, 2));
     SHOW("drive", I(_getdrive)() == S(_getdcwd)(0, text, MAX_PATH)[0] - '@', W(_wgetdcwd)(0, wide, MAX_PATH)[1], I(_chdir)("..\\.."));
+    SHOW("same drive", I(_chdrive)(I(_getdrive)()), I(_access)("sub", 0));
     SHOW("remove", I(_rmdir)("sub"), I(_wrmdir)(L"sub/in"), I(_rmdir)("sub"));
     SHOW("read-only", I(_close)(I(_creat)("r", S_IREAD)), I(_access)("r", 2), I(_waccess)(L"r", 4), I(_access_s)("r", 2), I(_waccess_s)(L"r", 0), I(_unlink)("r"));
     SHOW("writable", I(_chmod)("r", S_IWRITE), I(_wchmod)(L"r", S_IWRITE), I(_wrename)(L"r", L"s"), I(_wunlink)(L"s"));

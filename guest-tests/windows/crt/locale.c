@@ -24,6 +24,9 @@ static void classes(void) {
     EACH(name, "iswprint _iswprint_l _iswalpha_l _iswupper_l _iswlower_l _iswdigit_l _iswxdigit_l _iswspace_l _iswpunct_l "
                "_iswalnum_l _iswgraph_l _iswcntrl_l") SHOW(name, !!CALL(int, name)('a', NULL), !!CALL(int, name)('!', NULL));
     if (ucrt) EACH(name, "isblank iswblank") ranges(name, 127);
+    EACH(name, "_ismbcalpha _ismbcalnum _ismbcdigit _ismbcspace _ismbcupper _ismbclower _ismbcprint")
+        SHOW(name, !!CALL(int, name)('a'), !!CALL(int, name)('1'), !!CALL(int, name)(' '));
+    SHOW("multibyte case", I(_mbctoupper)('a'), I(_mbctolower)('A'));
     SHOW("beyond ASCII", !!I(iswalpha)(0x3b1), !!I(iswupper)(0x416), !!I(iswspace)(0x3000), !!I(iswpunct)(0x2014), !!I(iswalpha)(0xffff));
     SHOW("masks", I(isalpha)(EOF), I(_isctype)('7', 4), I(iswctype)('a', 2), I(is_wctype)(' ', 8), I(__toascii)(0xc1));
     SHOW("case", I(toupper)('a'), I(tolower)('A'), I(toupper)(0xe9), I(tolower)(EOF), I(_toupper)('b'), I(_tolower)('B'));
@@ -33,6 +36,7 @@ static void classes(void) {
     unsigned short *table = P(__pctype_func)(), *wide_table = P(__pwctype_func)();
     SHOW("tables", table[-1], table['5'], table['!'], table['g'] & 0xff, wide_table['G'] & 0xff);
     if (!ucrt) SHOW("exported tables", (*(unsigned short **)find("_pctype"))['5'], ((unsigned short *)find("_ctype"))['5' + 1]);
+    if (!ucrt && sizeof(void *) == 4) SHOW("accessors", P(__p__pctype)() == find("_pctype"), P(__p___mb_cur_max)() == find("__mb_cur_max"));
     if (ucrt) SHOW("by name", I(wctype)("digit") & 0xffff, I(wctype)("none") & 0xffff, I(towctrans)('a', I(wctrans)("toupper")) & 0xffff);
 }
 
@@ -49,6 +53,10 @@ static void conversions(const char *bytes, const wchar_t *units) {
     SHOW("mbtowc", I(mbtowc)(wide, bytes + 1, N(4)), wide, I(mblen)(bytes + 1, N(4)), I(mbtowc)(wide, "", N(1)), I(_mbstrlen)(bytes));
     SHOW("wctomb", I(wctomb)(text, units[1]), text, I(wctomb_s)(&size, text, N(16), units[1]), size);
     if (!ucrt) return;
+    const void *source = bytes;
+    SHOW("mbsrtowcs_s", I(mbsrtowcs_s)(&count, wide, N(16), &source, N(15), state), (char *)source, wide);
+    source = units;
+    SHOW("wcsrtombs_s", I(wcsrtombs_s)(&count, text, N(16), &source, N(15), state), (wchar_t *)source, text);
     SHOW("restartable", I(mbrtowc)(wide, bytes + 1, N(4), state), wide[0], I(mbrlen)(bytes + 1, N(4), state), I(wcrtomb)(text, units[1], state));
     SHOW("wcrtomb_s", I(wcrtomb_s)(&count, text, N(16), units[1], state), count);
     SHOW("single bytes", I(btowc)('a') & 0xffff, I(btowc)(EOF) & 0xffff, I(wctob)('a'));
@@ -79,6 +87,7 @@ static void probe(void) {
     SHOW("reset", S(setlocale)(LC_ALL, "C"), CALL(wchar_t **, "___lc_locale_name_func")()[LC_CTYPE]);
     SHOW("per thread", I(_configthreadlocale)(0), I(_configthreadlocale)(1), I(_configthreadlocale)(2));
     I(_lock_locales)(), I(_unlock_locales)();
+    SHOW("wide object", P(_wcreate_locale)(LC_ALL, L"C"));
     void *locale = P(_create_locale)(LC_ALL, "C");
     SHOW("objects", locale, D(_strtod_l)("1.5", NULL, locale), P(_create_locale)(LC_ALL, "Klingon"), P(_get_current_locale)());
     I(_free_locale)(locale);

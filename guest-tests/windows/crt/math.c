@@ -70,6 +70,11 @@ static void c99(void) {
     EACH(name, "acoshf asinhf cbrtf erff erfcf exp2f expm1f lgammaf tgammaf log1pf log2f logbf nearbyintf rintf roundf "
                "truncf copysignf fdimf fmaxf fminf nextafterf remainderf _hypotf fmaf") SHOW(name, rough(F(name)(2.5f, -1.5f, 1)));
     SHOW("without errors", D(erfc)(0.5), D(exp2)(0.5));
+    EACH(name, "acoshl asinhl cbrtl erfl erfcl exp2l expm1l lgammal tgammal log1pl log2l logbl roundl truncl rintl nearbyintl "
+               "copysignl fdiml fmaxl fminl remainderl nextafterl fmal") SHOW(name, CALL(double, name)(2.5, -1.5, 1.0));
+    EACH(name, "lrintl llrintl lroundl llroundl ilogbl") SHOW(name, CALL(int, name)(4.5));
+    SHOW("others", D(atanhl)(0.5), D(scalbnl)(1.0, 2), ((float (*)(float, long))find("scalblnf"))(1, 3),
+         ((float (*)(float, float, int *))find("remquof"))(7.5f, 2, &quotient));
     SHOW("atanhf", rough(F("atanhf")(0.5f, 0, 0)));
     SHOW("fma", D(fma)(0.1, 10.0, -1.0), D(remquo)(7.5, 2.0, &quotient), quotient, D(nan)(""), CALL(float, "nanf")(""));
     SHOW("scaling", D(scalbn)(3.0, 2), D(scalbln)(3.0, -1), I(ilogb)(10.0), ((float (*)(float, int))find("scalbnf"))(1, 3));
@@ -116,6 +121,8 @@ static void probe(void) {
 #else
     x87_helpers();
 #endif
+    if (sizeof(void *) == 4) SHOW("variant", I(_set_SSE2_enable)(0));
+    else if (ucrt) SHOW("variant", I(_set_FMA3_enable)(0));
     I(_fpreset)();
     SHOW("control", I(_controlfp)(0, 0), I(_controlfp)(_RC_UP, _MCW_RC), I(_control87)(0, 0), I(_controlfp_s)(&control, _RC_NEAR, _MCW_RC), control);
     volatile double zero = 0;

@@ -82,6 +82,8 @@ static void msvcrt_buffers(void) {
         BOTH("_vsnprintf_s", with_list("_vsnprintf_s", 4, text, N(8), size, "%d", 1234),
              with_list("_vsnwprintf_s", 4, wide, size, N(-1), L"%d", 1234));
     }
+    BOTH("_vsnprintf_l", with_list("_vsnprintf_l", 4, text, N(8), "%d", NULL, 1), with_list("_vsnwprintf_l", 4, wide, N(8), L"%d", NULL, 2));
+    SHOW("others", with_list("vsnprintf", 3, text, N(8), "%d", 1), with_list("_vscprintf_l", 2, "%2d", NULL, 1), with_list("_vscwprintf_l", 2, L"%3d", NULL, 1));
     BOTH("sprintf_s", I(sprintf_s)(text, N(5), "%d", 1234), I(swprintf_s)(wide, N(5), L"%d", 1234));
     BOTH("vsprintf_s", with_list("vsprintf_s", 3, text, N(5), "%d", 1234), with_list("vswprintf_s", 3, wide, N(5), L"%d", 1234));
 }
@@ -105,6 +107,7 @@ static void ucrt_buffers(void) {
 static void probe(void) {
     options = ROUNDING;
     conversions();
+    BOTH("wvsprintf", wvsprintfA(text, "%d", (va_list) & (size_t){7}), wvsprintfW(wide, L"%d", (va_list) & (size_t){8}));
     BOTH("wsprintf", wsprintfA(text, "%s %04x", "a", 255), wsprintfW(wide, L"%s %d", L"b", -1));
     if (!ucrt) return msvcrt_buffers();
     ucrt_buffers();

@@ -7,6 +7,7 @@
 
 static void first(void) { puts("registered first"), fflush(stdout); }
 static void second(void) { puts("registered second"), fflush(stdout); }
+static void WINAPI thread_locals(void *module, DWORD reason, void *reserved) { puts("thread locals"), fflush(stdout); }
 static int succeeds(void) { return puts("succeeds"), 0; }
 static int fails(void) { return puts("fails"), 7; }
 static void on_signal(int number) { printf("signal %d\n", number), fflush(stdout); }
@@ -27,6 +28,8 @@ static void start_up(void) {
              I(_execute_onexit_table)(handlers), I(_execute_onexit_table)(handlers));
     } else {
         SHOW("main arguments", I(__getmainargs)(&count, &arguments, &variables, 0, &mode), I(__wgetmainargs)(&count, &wide_arguments, &wide_variables, 0, &mode), count);
+        if (sizeof(void *) == 4)
+            SHOW("accessors", P(__p__iob)() == find("_iob"), P(__p___initenv)() == find("__initenv"), P(__p___winitenv)() == find("__winitenv"));
         void **begin = P(malloc)(N(8)), **end = begin;
         SHOW("__dllonexit", P(__dllonexit)(first, &begin, &end) == first, (int)(end - begin), begin[0] == first);
     }
@@ -113,6 +116,7 @@ static void end_by(const char *dll, const char *ending) {
     ucrt = *dll == 'u';
     if (ucrt) I(_crt_atexit)(first), I(_crt_atexit)(second), I(_crt_at_quick_exit)(first), I(_set_abort_behavior)(0, 3);
     else I(atexit)(first), I(_onexit)(second);
+    if (ucrt && !strcmp(ending, "exit")) I(_register_thread_local_exe_atexit_callback)(thread_locals);
     I(signal)(SIGABRT, on_signal);
     I(_set_error_mode)(1);
     if (strstr(ending, "assert")) CALL(void, ending)(L"0", L"f", 1);

@@ -48,5 +48,6 @@ static void probe(void) {
         SHOW("byte", SCAN("1", "%hhd", text), text);
     } else {
         SHOW("counted", I(_snscanf)("12345", N(3), "%d", &a), a, I(_snwscanf)(L"12345", N(2), L"%d", &b), b);
+        SHOW("counted secure", I(_snscanf_s)("abc", N(2), "%s", text, 4), text, I(_snwscanf_s)(L"abc", N(1), L"%s", wide, 4), wide);
     }
 }

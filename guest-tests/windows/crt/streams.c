@@ -115,6 +115,7 @@ static void formats(void) {
     }
     SHOW("scan", I(fscanf)(file, "%d", &a), a, I(fwscanf)(file, L"%d", &b), b, I(fscanf_s)(file, "%d", &a), I(fwscanf_s)(file, L"%d", &b));
     FILE *fields = file;
+    I(_lock)(16 + 3), I(_unlock)(16 + 3);
     SHOW("fields", fields->_cnt, *fields->_ptr, fields->_file, I(fseek)(file, 0, SEEK_SET), I(_filbuf)(file));
     SHOW("_flsbuf", I(fseek)(file, 0, SEEK_SET), I(_flsbuf)('x', file), I(fclose)(file), contents());
 }

@@ -116,6 +116,7 @@ static void multibyte(void) {
     SHOW("mbs copies", S(_mbsnbcpy)(text, "aB", N(3)), S(_mbsupr)(S(_mbsncpy)(text, "cD", N(3))), S(_mbslwr)(S(_mbsdup)("E")), I(_mbsnextc)("a"),
          I(_ismbbtrail)(0x81), I(_setmbcp)(0));
     if (!ucrt) SHOW("old names", S(_mbscat)(S(_mbscpy)(text, "a"), "b"), I(_strcmpi)("a", "A"));
+    SHOW("mbs changes", S(_mbsrev)(S(_mbsnbcat)(S(_mbsncat)(strcpy(text, "a"), "bc", N(1)), ",d", N(2))), S(_mbstok)(text, ","));
     char *pair = "ab";
     SHOW("mbsdec", S(_mbsdec)(pair, pair + 1), S(_mbsdec)(pair, pair));
 }

@@ -30,6 +30,9 @@ static void calendar(void) {
         SHOW("zone", *(long *)find("_timezone"), !!*(int *)find("_daylight"), *(long *)find("_dstbias"), ((char **)find("_tzname"))[1][1]);
         SHOW("native width", fields(P(gmtime)(&winter)), fields(P(localtime)(&winter)), S(ctime)(&winter), W(_wctime)(&winter),
              I(mktime)(P(localtime)(&winter)), I(_mkgmtime)(P(gmtime)(&winter)));
+        if (sizeof(void *) == 4)
+            SHOW("accessors", P(__p__timezone)() == find("_timezone"), P(__p__daylight)() == find("_daylight"), P(__p__dstbias)() == find("_dstbias"),
+                 P(__p__tzname)() == find("_tzname"));
         SHOW("difftime", D(difftime)(N(5), N(7)));
     }
     EACH(name, "_gmtime32 _gmtime64 _localtime32 _localtime64") SHOW(name, fields(CALL(void *, name)(&winter)));
@@ -77,6 +80,7 @@ static void clocks(void) {
     SHOW("clock", start >= 0 && start < 60000, I(clock)() - start >= 20);
     char text[16];
     wchar_t wide[16];
+    SHOW("today checked", I(_strdate_s)(text, N(9)), I(_strtime_s)(text, N(9)), I(_wstrdate_s)(wide, N(9)), I(_wstrtime_s)(wide, N(9)));
     SHOW("today", (int)strlen(S(_strdate)(text)), text[2], (int)strlen(S(_strtime)(text)), text[2], W(_wstrdate)(wide)[5], W(_wstrtime)(wide)[5]);
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::errors::{ENOMEM, Nullable, Posix, errno};
 use super::runtime::Crt;
 use super::{CRT, MSVCRT, UCRT, allocator, descriptor, stream};
+use crate::machine::Event;
 use crate::memory::Ptr;
 use crate::windows::api::{Family, Result, Task, exports};
 use crate::windows::thread::exit_process;
@@ -115,6 +116,7 @@ async fn clean_up(task: &mut Task) -> Result<()> {
         task.call(callback, &[0, DLL_PROCESS_DETACH, 0]).await?;
     }
     execute_table(task, Ptr::new(AT_EXIT)).await?;
+    task.machine.emit(|| Event::StreamsFlushed);
     stream::control::flush_everything(task, &crt, true).map(drop)
 }
 

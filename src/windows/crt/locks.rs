@@ -2,7 +2,7 @@
 
 use super::MSVCRT;
 use super::errors::require;
-use super::runtime::Crt;
+use super::runtime::{Crt, Runtime};
 use crate::memory::{Ptr, Value};
 use crate::windows::Thread;
 use crate::windows::api::{Family, Result, exports};
@@ -21,11 +21,11 @@ pub const LOCALE: u32 = 12;
 pub const FIRST_STREAM: u32 = 16;
 pub const COUNT: u32 = 36;
 
-pub fn section(thread: &Thread, crt: &Crt, number: u32) -> Ptr<CriticalSection> {
+pub fn section(thread: &Thread, crt: &Runtime, number: u32) -> Ptr<CriticalSection> {
     crt.variables.locks.byte_add(u64::from(number) * CriticalSection::size(thread.width())).cast()
 }
 
-pub fn initialize(thread: &mut Thread, crt: &Crt) -> Result<()> {
+pub fn initialize(thread: &mut Thread, crt: &Runtime) -> Result<()> {
     (0..COUNT).try_for_each(|number| initialize_critical_section(thread, section(thread, crt, number)).map(drop))
 }
 

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::variables::Variables;
-use super::{allocator, calendar, descriptor, exit, locale, stream};
+use super::{allocator, calendar, descriptor, exit, locale, locks, stream};
 use crate::memory::Ptr;
 use crate::windows::api::Result;
 use crate::windows::{Process, Thread, library};
@@ -180,7 +180,7 @@ impl Drop for Crt {
 
 impl Runtime {
     fn new(thread: &mut Thread, is_ucrt: bool) -> Result<Self> {
-        Ok(Self {
+        let runtime = Self {
             is_ucrt,
             image: library::builtin_range(&thread.process, DLLS[usize::from(is_ucrt)]).unwrap_or_default(),
             variables: Variables::locate(&thread.process, is_ucrt)?,
@@ -190,7 +190,11 @@ impl Runtime {
             exit_tables: Mutex::default(),
             locale: Mutex::default(),
             zone: Mutex::default(),
-        })
+        };
+        // Not left to the DLL's entry point, since ntdll and user32 lend functions without loading it.
+        locks::initialize(thread, &runtime)?;
+        locale::select::initialize(thread, &runtime)?;
+        Ok(runtime)
     }
 
     /// The address of one of this runtime's own exports.

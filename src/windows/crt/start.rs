@@ -5,7 +5,7 @@ use super::pure::arguments::{self, Argument};
 use super::pure::unit::{Unit, is_separator};
 use super::runtime::Crt;
 use super::variables::{Strings, for_unit};
-use super::{CRT, MSVCRT, UCRT, allocator, calendar, descriptor, environment, locale, locks, stream, text};
+use super::{CRT, MSVCRT, UCRT, allocator, calendar, descriptor, environment, stream, text};
 use crate::loader::pe::layout::{Peb, ProcessParameters, UnicodeString, WINDOWS_VERSION};
 use crate::memory::Ptr;
 use crate::windows::api::{Family, Result, Str, Task, exports};
@@ -34,8 +34,6 @@ pub const FAMILIES: [Family; 3] = [
 pub fn attach(thread: &mut Thread, dll: &str) -> Result<()> {
     let Some(crt) = Crt::named(thread, dll)? else { return Ok(()) };
     crt.settings.started.replace(thread.machine.world.clock.monotonic().as_millis() as u64);
-    locks::initialize(thread, &crt)?;
-    locale::select::initialize(thread, &crt)?;
     descriptor::inherit(
         thread,
         &crt,

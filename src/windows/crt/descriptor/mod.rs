@@ -139,7 +139,7 @@ impl Descriptor {
 
 pub fn inheritable_copy(thread: &Thread, handle: Handle) -> Result<Handle> {
     let handles = thread.process.handles();
-    Ok(handles.insert_with(thread.any_object(handle)?, handles.access(handle)?, true)?)
+    handles.insert_with(thread.any_object(handle)?, handles.access(handle)?, true)
 }
 
 pub fn get(thread: &mut Thread, number: i32) -> Result<Arc<Descriptor>> {

@@ -154,7 +154,7 @@ impl Descriptor {
 
 fn read(thread: &mut Thread, number: i32, to: Ptr, size: u32) -> Result<Posix> {
     let (descriptor, size) = (get(thread, number)?, u64::from(size));
-    let whole_units = !descriptor.mode().is_unicode() || size % 2 == 0;
+    let whole_units = !descriptor.mode().is_unicode() || size.is_multiple_of(2);
     require(thread, size <= i32::MAX as u64 && (size == 0 || !to.is_null()) && whole_units)?;
     let (mut done, is_disk) = (0, descriptor.file(thread)?.kind() == FileKind::Disk);
     while done < size {
@@ -169,6 +169,6 @@ fn read(thread: &mut Thread, number: i32, to: Ptr, size: u32) -> Result<Posix> {
 
 fn write(thread: &mut Thread, number: i32, from: Ptr, size: u32) -> Result<Posix<u32>> {
     let descriptor = get(thread, number)?;
-    require(thread, (size == 0 || !from.is_null()) && (!descriptor.mode().is_unicode() || size % 2 == 0))?;
+    require(thread, (size == 0 || !from.is_null()) && (!descriptor.mode().is_unicode() || size.is_multiple_of(2)))?;
     descriptor.write_from(thread, from, size.into()).map(|()| Posix(size))
 }

@@ -18,6 +18,7 @@ pub const FAMILY: Family = exports! { cdecl in CRT:
     _getcwd / _wgetcwd = current_folder;
     _getdcwd / _wgetdcwd = current_folder_on;
     _getdrive = current_drive;
+    _chdrive = change_drive;
     _splitpath / _wsplitpath = split_path;
     _splitpath_s / _wsplitpath_s = split_path_checked;
     _makepath / _wmakepath = make_path;
@@ -61,6 +62,13 @@ fn current_folder_on<U: Unit>(thread: &mut Thread, drive: u32, to: Ptr<U>, capac
 
 fn current_drive(thread: &mut Thread) -> Result<u32> {
     Ok(drive_number(&io::current_directory(&thread.process)))
+}
+
+fn change_drive(thread: &mut Thread, drive: u32) -> Result<Posix> {
+    if !(1..=26).contains(&drive) {
+        return invalid(thread, EACCES);
+    }
+    io::set_current_directory(thread, &format!("{}:", char::from(b'@' + drive as u8))).map(|()| Posix(0))
 }
 
 fn store_parts<U: Unit>(thread: &mut Thread, path: Str<U>, places: [(Ptr<U>, Capacity); 4]) -> Result<Code> {

@@ -47,6 +47,9 @@ pub const FAMILIES: [Family; 4] = [
         vsprintf_s / vswprintf_s = vsprintf_s;
         _snprintf / _snwprintf = snprintf;
         _vsnprintf / _vsnwprintf = vsnprintf;
+        vsnprintf = vsnprintf<u8>;
+        _vsnprintf_l / _vsnwprintf_l = vsnprintf_l;
+        _vscprintf_l / _vscwprintf_l = vscprintf_l;
         _snprintf_s / _snwprintf_s = snprintf_s;
         _vsnprintf_s / _vsnwprintf_s = vsnprintf_s;
         _scprintf / _scwprintf = scprintf;
@@ -245,6 +248,21 @@ fn vsprintf<U: Unit>(thread: &mut Thread, to: Ptr<U>, format: Str<U>, list: VaLi
 
 fn vscprintf<U: Unit>(thread: &mut Thread, format: Str<U>, list: VaList) -> Result<Posix> {
     vsnprintf(thread, Ptr::NULL, Word(0), format, list)
+}
+
+fn vsnprintf_l<U: Unit>(
+    thread: &mut Thread,
+    to: Ptr<U>,
+    capacity: Capacity,
+    format: Str<U>,
+    locale: Ptr,
+    list: VaList,
+) -> Result<Posix> {
+    to_buffer(thread, MSVCRT_OPTIONS, to, capacity, format, locale, list)
+}
+
+fn vscprintf_l<U: Unit>(thread: &mut Thread, format: Str<U>, locale: Ptr, list: VaList) -> Result<Posix> {
+    vsnprintf_l(thread, Ptr::NULL, Word(0), format, locale, list)
 }
 
 fn vsprintf_s<U: Unit>(

@@ -19,6 +19,11 @@ pub const FAMILY: Family = exports! { cdecl in CRT:
     wcstombs_s = convert_checked<u16, u8>;
     mbsrtowcs = convert_and_advance<u8, u16>;
     wcsrtombs = convert_and_advance<u16, u8>;
+    mbsrtowcs_s = convert_checked_and_advance<u8, u16>;
+    wcsrtombs_s = convert_checked_and_advance<u16, u8>;
+    _wctomb_l = encode, partial(GLOBAL_LOCALE);
+    _mbstowcs_s_l = convert_checked<u8, u16>, partial(GLOBAL_LOCALE);
+    _wcstombs_s_l = convert_checked<u16, u8>, partial(GLOBAL_LOCALE);
     _mbstowcs_l = convert<u8, u16>, partial(GLOBAL_LOCALE);
     _wcstombs_l = convert<u16, u8>, partial(GLOBAL_LOCALE);
     _mbstrlen = count_characters;
@@ -131,6 +136,24 @@ fn convert_checked<From: Unit, To: Unit>(
     }
     size.write_optional(thread.memory(), Word(text.len() as u64 + 1))?;
     Ok(Code(if truncated { STRUNCATE } else { 0 }))
+}
+
+fn convert_checked_and_advance<From: Unit, To: Unit>(
+    thread: &mut Thread,
+    size: Ptr<Word>,
+    to: Ptr<To>,
+    capacity: Capacity,
+    from: Ptr<Ptr<From>>,
+    count: Word,
+) -> Result<Code> {
+    let start = from.read(thread.memory())?;
+    let code = convert_checked(thread, size, to, capacity, Str(start), count)?;
+    if !to.is_null() {
+        let room = if code.0 == STRUNCATE { capacity.0 - 1 } else { count.0 };
+        let used = convert_some::<From, To>(thread, Str(start), room)?.stopped_at;
+        from.write(thread.memory(), used.map_or(Ptr::NULL, |used| text::advance(start, used)))?;
+    }
+    Ok(code)
 }
 
 fn count_characters(thread: &mut Thread, text: Str<u8>) -> Result<Posix<Word>> {

@@ -10,7 +10,7 @@ use crate::windows::api::{Family, Result, Str, exports};
 use crate::windows::crt::errors::require;
 use crate::windows::crt::pure::classes;
 use crate::windows::crt::pure::unit::{Unit, units};
-use crate::windows::crt::runtime::{Buffer, Crt};
+use crate::windows::crt::runtime::{Buffer, Crt, Runtime};
 use crate::windows::crt::{CRT, MSVCRT, UCRT, allocator, locks, text};
 use crate::windows::text::{CodePage, ansi_code_page, oem_code_page};
 use crate::windows::{Process, Thread};
@@ -115,7 +115,7 @@ impl Locale {
 }
 
 /// Sets the variables of the "C" locale.
-pub fn initialize(thread: &Thread, crt: &Crt) -> Result<()> {
+pub fn initialize(thread: &Thread, crt: &Runtime) -> Result<()> {
     let (memory, variables) = (thread.memory(), &crt.variables);
     let wide: [u16; 256] = std::array::from_fn(|code| classes::of_wide(code as u16));
     memory.write_bytes(variables.wide_classes.byte_add(2).address(), wide.as_bytes())?;
@@ -124,7 +124,7 @@ pub fn initialize(thread: &Thread, crt: &Crt) -> Result<()> {
     publish(thread, crt, &Locale::default())
 }
 
-fn publish(thread: &Thread, crt: &Crt, locale: &Locale) -> Result<()> {
+fn publish(thread: &Thread, crt: &Runtime, locale: &Locale) -> Result<()> {
     let (memory, variables) = (thread.memory(), &crt.variables);
     memory.write_bytes(variables.classes.address(), locale.class_table().as_bytes())?;
     variables.longest_character.write(memory, locale.longest_character() as i32)?;
@@ -137,7 +137,7 @@ fn publish(thread: &Thread, crt: &Crt, locale: &Locale) -> Result<()> {
     publish_conventions(thread, crt, locale)
 }
 
-fn publish_conventions(thread: &Thread, crt: &Crt, locale: &Locale) -> Result<()> {
+fn publish_conventions(thread: &Thread, crt: &Runtime, locale: &Locale) -> Result<()> {
     const GROUPS_OF_THREE: &str = "\x03";
     const NOT_AVAILABLE: u8 = i8::MAX as u8;
     const SLOT: u64 = 8;

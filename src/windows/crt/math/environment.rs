@@ -16,8 +16,11 @@ pub const FAMILIES: [Family; 2] = [
         _statusfp = status;
         _clearfp = clear_status;
         _fpreset = reset;
+        _set_SSE2_enable = decline_variant, only(Width::Bits32);
     },
     exports! { cdecl in UCRT:
+        _set_FMA3_enable = decline_variant, only(Width::Bits64);
+        _get_FMA3_enable = decline_variant, only(Width::Bits64);
         fegetround = rounding;
         fesetround = set_rounding;
         __fpe_flt_rounds = rounding_as_flt_rounds;
@@ -62,7 +65,7 @@ fn index_of(values: [u32; 4], value: u32) -> u32 {
 fn control(cpu: &Cpu) -> u32 {
     let (sse, x87) = (cpu.mxcsr, u32::from(cpu.x87.control));
     let denormals = DENORMAL_MODES[(sse >> 14 & 2 | sse >> 6 & 1) as usize];
-    let x87_only = PRECISIONS[(x87 >> 8 & 3) as usize] | (x87 >> 12 & 1) * AFFINE_INFINITY;
+    let x87_only = PRECISIONS[(x87 >> 8 & 3) as usize] | ((x87 >> 12 & 1) * AFFINE_INFINITY);
     from_hardware(sse >> 7) | sse >> 5 & ROUNDING | denormals | if cpu.width.is_64() { 0 } else { x87_only }
 }
 
@@ -148,6 +151,11 @@ fn reset(thread: &mut Thread) -> Result<()> {
         (cpu.x87.control, cpu.x87.status, cpu.x87.tags) = (DEFAULT_X87_CONTROL, 0, 0);
     }
     Ok(())
+}
+
+/// Whether the mathematical functions now use their versions for a newer processor. They have only one version.
+fn decline_variant(_: &mut Thread) -> Result<bool> {
+    Ok(false)
 }
 
 fn rounding(thread: &mut Thread) -> Result<u32> {

@@ -34,12 +34,24 @@ pub const FAMILIES: [Family; 2] = [
         scalbn = scale<f64>;
         scalbln = scale<f64>;
         scalbnf = scale<f32>;
+        scalblnf = scale<f32>;
+        scalbnl = scale<f64>;
+        ilogbl = exponent<f64>;
+        nextafterl = next_double;
+        rintl = to_integral<f64>;
+        nearbyintl = to_integral<f64>;
+        lrintl = to_integer<f64, i32, false>;
+        llrintl = to_integer<f64, i64, false>;
+        lroundl = to_integer<f64, i32, true>;
+        llroundl = to_integer<f64, i64, true>;
+        _ldpcomp = compare<f64>;
+        remquof = remainder_and_quotient<f32>;
         ilogb = exponent<f64>;
         ilogbf = exponent<f32>;
         nextafter = next_double;
         nexttoward = next_double;
         nextafterf = next_float;
-        remquo = remainder_and_quotient;
+        remquo = remainder_and_quotient<f64>;
         nan = quiet_nan<f64>;
         nanf = quiet_nan<f32>;
         rint = to_integral<f64>;
@@ -104,7 +116,8 @@ fn next_float(thread: &mut Thread, from: f32, toward: f32) -> Result<f32> {
     stepped(thread, libm::nextafterf(from, toward), from.into(), toward.into())
 }
 
-fn remainder_and_quotient(thread: &mut Thread, x: f64, y: f64, quotient: Ptr<i32>) -> Result<f64> {
+fn remainder_and_quotient<R: Real>(thread: &mut Thread, x: R, y: R, quotient: Ptr<i32>) -> Result<R> {
+    let (x, y) = (x.into(), y.into());
     let (remainder, low_bits) = libm::remquo(x, y);
     quotient.write(thread.memory(), low_bits)?;
     checked(thread, remainder, &[x, y])

@@ -43,7 +43,7 @@ pub fn append<U: Unit>(thread: &mut Thread, to: Ptr<U>, from: Str<U>) -> Result<
     append_prefix(thread, to, from, Word(UNLIMITED))
 }
 
-fn append_prefix<U: Unit>(thread: &mut Thread, to: Ptr<U>, from: Str<U>, limit: Word) -> Result<Ptr<U>> {
+pub fn append_prefix<U: Unit>(thread: &mut Thread, to: Ptr<U>, from: Str<U>, limit: Word) -> Result<Ptr<U>> {
     let end = text::advance(to, text::length(thread.memory(), to, UNLIMITED)?);
     text::advance(end, copy_units(thread, end, from, limit.0)?).write(thread.memory(), U::NUL)?;
     Ok(to)
@@ -67,7 +67,7 @@ pub fn change_case<U: Unit, const UPPER: bool>(thread: &mut Thread, text: Str<U>
     edit(thread, text, |units| units.iter_mut().for_each(|unit| *unit = locale.change_case(*unit, UPPER)))
 }
 
-fn reverse<U: Unit>(thread: &mut Thread, text: Str<U>) -> Result<Ptr<U>> {
+pub fn reverse<U: Unit>(thread: &mut Thread, text: Str<U>) -> Result<Ptr<U>> {
     edit(thread, text, <[U]>::reverse)
 }
 

@@ -6,8 +6,8 @@ use crate::windows::Thread;
 use crate::windows::api::{Failure, Family, Result, Str, exports};
 use crate::windows::crt::{CRT, text};
 use compare::{prefix, prefix_without_case, whole, whole_without_case};
-use copy::{append, change_case, copy as copy_whole, copy_padded, duplicate};
-use search::{first, first_of, last, span, substring};
+use copy::{append, append_prefix, change_case, copy as copy_whole, copy_padded, duplicate, reverse};
+use search::{first, first_of, last, span, substring, token};
 
 pub const FAMILY: Family = exports! { cdecl in CRT:
     _getmbcp = code_page;
@@ -35,6 +35,10 @@ pub const FAMILY: Family = exports! { cdecl in CRT:
     _mbscat = append<u8>;
     _mbsncpy = copy_padded<u8>;
     _mbsnbcpy = copy_padded<u8>;
+    _mbsncat = append_prefix<u8>;
+    _mbsnbcat = append_prefix<u8>;
+    _mbsrev = reverse<u8>;
+    _mbstok = token<u8>;
     _mbsdup = duplicate<u8>;
     _mbslwr = change_case<u8, false>;
     _mbsupr = change_case<u8, true>;

@@ -105,7 +105,7 @@ fn cut<U: Unit>(memory: &Memory, text: Str<U>, separators: Str<U>, rest: &Cell<u
     Ok(if start == end { Ptr::NULL } else { start })
 }
 
-fn token<U: Unit>(thread: &mut Thread, text: Str<U>, separators: Str<U>) -> Result<Ptr<U>> {
+pub fn token<U: Unit>(thread: &mut Thread, text: Str<U>, separators: Str<U>) -> Result<Ptr<U>> {
     let crt = Crt::of(thread)?;
     cut(thread.memory(), text, separators, &crt.tokens[usize::from(U::WIDE)])
 }
