@@ -100,6 +100,7 @@ static void computer(void) {
     GROUP_AFFINITY affinity;
     GetCurrentProcessorNumberEx(&processor), SHOW(processor.Group), IS(GetCurrentProcessorNumber() < 64);
     IS(GetThreadGroupAffinity(GetCurrentThread(), &affinity) && affinity.Mask), GetNumaHighestNodeNumber(&size), SHOW(size);
+    SHOW(SetThreadGroupAffinity(GetCurrentThread(), &affinity, NULL)), SHOW(SetProcessWorkingSetSize(SELF, -1, -1));
     static SYSTEM_LOGICAL_PROCESSOR_INFORMATION records[1000];
     size = 0; ERR(GetLogicalProcessorInformation(NULL, &size));
     GetLogicalProcessorInformation(records, &size);
@@ -126,7 +127,7 @@ static void miscellany(void) {
     SHOW(IsDebuggerPresent()), CheckRemoteDebuggerPresent(SELF, &present), SHOW(present);
     OutputDebugStringA("unseen"), OutputDebugStringW(L"unseen"), FlushProcessWriteBuffers();
     SHOW(MulDiv(7, 3, 2)), SHOW(MulDiv(-7, 3, 2)), SHOW(MulDiv(1, 1, 0)), SHOW(MulDiv(1 << 30, 4, 1));
-    HEX(SetThreadExecutionState(ES_CONTINUOUS) & ES_CONTINUOUS), SHOW(Beep(440, 0));
+    IS(SetThreadExecutionState(ES_CONTINUOUS)), SHOW(Beep(440, 0));
     SHOW(K32(GetCurrentPackageId)(&value, NULL)), SHOW(K32(GetCurrentPackageFullName)(&value, NULL));
     BASE(AppPolicyGetProcessTerminationMethod)(NULL, &value), SHOW(value);
     BASE(AppPolicyGetShowDeveloperDiagnostic)(NULL, &value), SHOW(value);

@@ -36,13 +36,14 @@ static void locales(void) {
     HEX(GetUserDefaultUILanguage() & GetSystemDefaultUILanguage() & GetThreadUILanguage() & SetThreadUILanguage(0));
     TEXT_OF(GetUserDefaultLocaleName(w, 200), w); TEXT_OF(GetSystemDefaultLocaleName(w, 200), w);
     TEXT_OF(LCIDToLocaleName(0x409, w, 200, 0), w); TEXT_OF(ResolveLocaleName(L"en-US", w, 200), w);
+    HEX(ConvertDefaultLocale(LOCALE_USER_DEFAULT)), SHOW(GetUserGeoID(GEOCLASS_NATION));
     HEX(LocaleNameToLCID(L"", 0)), SHOW(IsValidLocale(0x409, LCID_INSTALLED)), SHOW(IsValidLocaleName(L"no-such")), SHOW(SetThreadLocale(0x409));
     BOOL(WINAPI * lists[])(DWORD, ULONG *, WCHAR *, ULONG *) = {GetUserPreferredUILanguages, GetSystemPreferredUILanguages,
                                                                GetThreadPreferredUILanguages, GetProcessPreferredUILanguages};
     for (int index = 0; index < 4; index++) { size = 200; TEXT_OF(lists[index](MUI_LANGUAGE_NAME, &number, w, &size), w); }
     SHOW(SetThreadPreferredUILanguages(MUI_LANGUAGE_NAME, L"en-US\0", NULL));
     for (LCTYPE kind = 1; kind <= 0x5c; kind++)
-        if (GetLocaleInfoA(0x409, kind, a, 200) && kind != 0x58 && (kind < 0x1c || kind > 0x1c) && kind != 0x53) printf("%lx %s\n", kind, a);
+        if (GetLocaleInfoA(0x409, kind, a, 200) && kind != LOCALE_FONTSIGNATURE && kind != LOCALE_INEGCURR && kind != LOCALE_INEGSIGNPOSN) printf("%lx %s\n", kind, a);
     TEXT_OF(GetLocaleInfoEx(L"", LOCALE_SSHORTDATE, w, 200), w);
     SHOW(GetLocaleInfoW(0x409, LOCALE_IDEFAULTANSICODEPAGE | LOCALE_RETURN_NUMBER, (WCHAR *)&number, 2)), SHOW(number);
     ERR(GetLocaleInfoW(0x409, LOCALE_SNAME, w, 2));

@@ -78,10 +78,29 @@ impl Error {
             Self::OUTOFMEMORY => "Out of memory.",
             Self::PROC_NOT_FOUND => "Procedure not found.",
             Self::SEM_TIMEOUT => "Timed out.",
-            _ => return self.name().map(sentence),
+            _ => return self.name().map(sentence).or_else(|| socket_message(self.0).map(Into::into)),
         };
         Some(text.into())
     }
+}
+
+/// The Winsock errors that a machine without a network gives.
+fn socket_message(code: u32) -> Option<&'static str> {
+    Some(match code {
+        10014 => "Bad address.",
+        10022 => "Invalid argument.",
+        10038 => "Not a socket.",
+        10042 => "No such socket option.",
+        10044 => "Socket type not supported.",
+        10045 => "Operation not supported.",
+        10047 => "Address family not supported.",
+        10050 => "Network is down.",
+        10051 => "Network is unreachable.",
+        10057 => "Socket is not connected.",
+        10093 => "Winsock has not been started.",
+        11001 => "Host not found.",
+        _ => return None,
+    })
 }
 
 /// `FILE_NOT_FOUND` becomes `File not found.`

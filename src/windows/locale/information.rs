@@ -11,6 +11,7 @@ use crate::windows::text::{Buffer, from_wide, wide, write_terminated};
 use crate::windows::{Thread, heap};
 
 pub const FAMILY: Family = exports! { stdcall in KERNEL32:
+    ConvertDefaultLocale = convert_default;
     EnumSystemLocalesA / EnumSystemLocalesW = enumerate_ids;
     EnumSystemLocalesEx = enumerate_names;
     GetLocaleInfoA / GetLocaleInfoW = get_info<u32>;
@@ -28,6 +29,7 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     GetUserDefaultLangID = default_id;
     GetUserDefaultLocaleName = default_name;
     GetUserDefaultUILanguage = default_id;
+    GetUserGeoID = geographical_id;
     GetUserPreferredUILanguages = preferred_languages;
     IsValidLocale = is_valid_id;
     IsValidLocaleName = is_valid_name;
@@ -41,6 +43,17 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
 
 fn default_id(_: &mut Thread) -> Result<u32> {
     Ok(Locale::English.id())
+}
+
+fn convert_default(thread: &mut Thread, id: u32) -> Result<u32> {
+    Ok(id.find(thread)?.map_or(id, Locale::id))
+}
+
+fn geographical_id(_: &mut Thread, class: u32) -> Result<i32> {
+    const NATION: u32 = 16;
+    const UNITED_STATES: i32 = 244;
+    const NOT_AVAILABLE: i32 = -1;
+    Ok(if class == NATION { UNITED_STATES } else { NOT_AVAILABLE })
 }
 
 fn default_name(thread: &mut Thread, buffer: Ptr<u16>, capacity: u32) -> Result<u32> {

@@ -13,6 +13,7 @@ use crate::machine::ThreadHandle;
 use crate::windows::Thread;
 use crate::windows::api::Result;
 use crate::windows::codes::Status;
+use crate::windows::thread::is_sole_survivor;
 
 /// The threads that wait for some state to change.
 #[derive(Default)]
@@ -85,7 +86,7 @@ impl RecursiveLock {
         if self.try_lock_as(id) {
             return Ok(());
         }
-        if crate::windows::thread::is_sole_survivor(thread) {
+        if is_sole_survivor(thread) {
             // The owner has been terminated, and what the lock guards is still needed, to flush a stream say.
             self.owner.store(id, SeqCst);
             self.depth.store(1, Relaxed);

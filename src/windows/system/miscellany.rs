@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::loader::pe::layout::Teb;
+use crate::machine::Stop;
 use crate::memory::{Ptr, Word};
 use crate::windows::Thread;
 use crate::windows::api::{Char, Family, KERNEL32, Result, Str, Success, exports};
@@ -124,9 +125,7 @@ fn flush_write_buffers(_: &mut Thread) -> Result<()> {
     use rustix::thread::{MembarrierCommand, membarrier};
     let flushed =
         membarrier(MembarrierCommand::RegisterPrivateExpedited).and(membarrier(MembarrierCommand::PrivateExpedited));
-    flushed.map_err(|error| {
-        crate::machine::Stop::Host(format!("the host has no process-wide memory barrier: {error}")).into()
-    })
+    flushed.map_err(|error| Stop::Host(format!("the host has no process-wide memory barrier: {error}")).into())
 }
 
 /// Rounds half away from zero, and gives -1 where there is no result.

@@ -29,6 +29,7 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     GetProcessGroupAffinity = process_groups;
     GetThreadGroupAffinity = thread_affinity;
     IsProcessorFeaturePresent = is_feature_present;
+    SetThreadGroupAffinity = set_thread_affinity, partial("has no effect on scheduling");
 };
 
 const CORE: u32 = 0;
@@ -96,6 +97,18 @@ fn node_affinity(thread: &mut Thread, node: u16, result: Ptr<GroupAffinity>) -> 
 
 fn thread_affinity(thread: &mut Thread, _thread: Ptr, result: Ptr<GroupAffinity>) -> Result<Success> {
     node_affinity(thread, 0, result)
+}
+
+fn set_thread_affinity(
+    thread: &mut Thread,
+    _thread: Ptr,
+    new: Ptr<GroupAffinity>,
+    old: Ptr<GroupAffinity>,
+) -> Result<Success> {
+    let GroupAffinity { mask, group } = new.read(thread.memory())?;
+    let all = mask_of_node(thread, group[0])?;
+    old.write_optional(thread.memory(), affinity(all))?;
+    Ok((mask.0 & all != 0).then_some(Success).ok_or(Error::INVALID_PARAMETER)?)
 }
 
 fn process_groups(thread: &mut Thread, _process: Ptr, count: Ptr<u16>, groups: Ptr<u16>) -> Result<Success> {

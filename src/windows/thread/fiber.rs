@@ -3,6 +3,7 @@
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::functions::stack_reservation;
 use super::{exit_thread, fls};
 use crate::cpu::Cpu;
 use crate::cpu::reg::{RCX, RSP};
@@ -25,7 +26,6 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
 };
 
 const HAS_FIBER_DATA: u16 = 4;
-const DEFAULT_STACK: u64 = 1 << 20;
 /// A fiber's address is that of a heap block of this size, whose first word is its parameter.
 const BLOCK_SIZE: u64 = 0x100;
 
@@ -115,7 +115,7 @@ fn create_ex(
     /// Room for the arguments of the function and of `ExitThread`.
     const FRAME: u64 = 0x40;
     let exit = library::builtin_export(&thread.process, "kernel32", "ExitThread").ok_or(Error::PROC_NOT_FOUND)?;
-    let size = commit.0.max(if reserve.0 == 0 { DEFAULT_STACK } else { reserve.0 });
+    let size = stack_reservation(thread, commit.0, reserve.0)?;
     let stack = create_stack(&thread.machine, size).map_err(Status::from)?;
     let (mut cpu, width, arguments) = (thread.cpu.clone(), thread.width(), stack.base - FRAME);
     thread.memory().write_word(arguments - width.bytes(), exit)?;

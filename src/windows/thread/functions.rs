@@ -7,9 +7,9 @@ use zerocopy::IntoBytes;
 
 use super::{Apc, STILL_ACTIVE, Start, ThreadObject, current, exit_thread, on_interrupt, run_apcs, spawn};
 use crate::guest_struct;
-use crate::loader::pe::layout::Teb;
+use crate::loader::pe::layout::{Peb, Teb};
 use crate::memory::{Ptr, Word, page_ceil};
-use crate::windows::api::{Family, KERNEL32, NTDLL, Or, Result, Str, Success, Task, exports};
+use crate::windows::api::{Failure, Family, KERNEL32, NTDLL, Or, Result, Str, Success, Task, exports};
 use crate::windows::codes::{Error, Status};
 use crate::windows::exception::Context;
 use crate::windows::object::{Handle, SecurityAttributes, session};
@@ -73,11 +73,8 @@ fn create(
 ) -> Result<Handle> {
     const CREATE_SUSPENDED: u32 = 4;
     const STACK_SIZE_PARAM_IS_A_RESERVATION: u32 = 0x1_0000;
-    /// A size to commit changes the reservation only if it is larger, and then in units of this.
-    const USUAL_RESERVATION: u64 = 1 << 20;
     let stack_size = match flags & STACK_SIZE_PARAM_IS_A_RESERVATION {
-        0 if stack_size.0 < USUAL_RESERVATION => 0,
-        0 => stack_size.0.saturating_add(USUAL_RESERVATION),
+        0 => stack_reservation(thread, stack_size.0, 0)?,
         _ => stack_size.0,
     };
     let inherit = attributes.inherits(thread.memory())?;
@@ -92,6 +89,19 @@ fn create(
         created.resume();
     }
     handle
+}
+
+/// The size of a new stack: `reserve`, or the program's default if that is 0, and more than `commit`.
+pub(super) fn stack_reservation(thread: &Thread, commit: u64, reserve: u64) -> Result<u64> {
+    const NT_HEADERS_POINTER: u64 = 0x3c;
+    /// `SizeOfStackReserve`, at the same place in both widths' headers.
+    const STACK_RESERVE: u64 = 0x60;
+    const HEADROOM: u64 = 1 << 20;
+    let memory = thread.memory();
+    let image = Peb::image_base(Ptr::new(thread.process.peb), thread.width()).read(memory)?.0;
+    let headers = image.wrapping_add(memory.read::<u32>(image.wrapping_add(NT_HEADERS_POINTER))?.into());
+    let reserve = if reserve == 0 { memory.read_word(headers.wrapping_add(STACK_RESERVE))? } else { reserve };
+    Ok(if commit < reserve { reserve } else { commit.saturating_add(HEADROOM) })
 }
 
 async fn exit(task: &mut Task, code: u32) -> Result<()> {
@@ -251,7 +261,7 @@ fn set_affinity_mask(thread: &mut Thread, handle: Handle, mask: Word) -> Result<
 fn as_hresult(result: Result<()>) -> Result<u32> {
     const FACILITY_NT_BIT: u32 = 0x1000_0000;
     match result {
-        Err(crate::windows::api::Failure::Status(status)) => Ok(status.0 | FACILITY_NT_BIT),
+        Err(Failure::Status(status)) => Ok(status.0 | FACILITY_NT_BIT),
         other => other.map(|()| FACILITY_NT_BIT),
     }
 }

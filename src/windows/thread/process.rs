@@ -32,6 +32,7 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
     SetPriorityClass = set_priority_class, partial("has no effect on scheduling");
     SetProcessAffinityMask = set_affinity_mask, partial("has no effect on scheduling");
     SetProcessPriorityBoost = set_priority_boost, partial("has no effect on scheduling");
+    SetProcessWorkingSetSize = set_working_set, partial("has no effect on paging");
     TerminateProcess = terminate;
 };
 
@@ -249,6 +250,10 @@ fn set_priority_class(thread: &mut Thread, handle: Handle, class: u32) -> Result
 }
 
 fn set_priority_boost(thread: &mut Thread, handle: Handle, _disable: bool) -> Result<Success> {
+    thread.object::<ProcessObject>(handle).map(|_| Success)
+}
+
+fn set_working_set(thread: &mut Thread, handle: Handle, _minimum: Word, _maximum: Word) -> Result<Success> {
     thread.object::<ProcessObject>(handle).map(|_| Success)
 }
 

@@ -10,7 +10,7 @@ use crate::loader::pe::layout::ALLOCATION_GRANULARITY;
 use crate::memory::{Backing, Memory, Origin, Place, Ptr, Region, RegionKind, Word, page_ceil, page_floor, pages};
 use crate::windows::Thread;
 use crate::windows::api::{Family, KERNEL32, NTDLL, Result, Success, exports};
-use crate::windows::codes::Status;
+use crate::windows::codes::{Error, Status};
 use crate::windows::object::Handle;
 
 const LIMITS: &str = "no write watches, large pages or placeholders";
@@ -286,10 +286,10 @@ fn check_committed(thread: &mut Thread, address: Ptr, size: Word) -> Result<Succ
     Ok(regions.iter().all(|region| region.committed).then_some(Success).ok_or(Status::ACCESS_VIOLATION)?)
 }
 
-fn discard(thread: &mut Thread, address: Ptr, size: Word) -> Result<crate::windows::codes::Error> {
+fn discard(thread: &mut Thread, address: Ptr, size: Word) -> Result<Error> {
     check_committed(thread, address, size)?;
     thread.memory().discard(address.address()..address.address().saturating_add(size.0)).map_err(Status::from)?;
-    Ok(Status::SUCCESS.into())
+    Ok(Error::SUCCESS)
 }
 
 /// It is only a hint.

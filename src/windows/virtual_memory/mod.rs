@@ -3,6 +3,8 @@
 mod allocation;
 mod query;
 
+use std::sync::Arc;
+
 use super::api::{Family, Result};
 use super::codes::Status;
 use super::object::Handle;
@@ -56,7 +58,7 @@ pub fn page_constant(protection: Protection) -> u32 {
     constant | if protection.contains(Protection::GUARD) { PAGE_GUARD } else { 0 }
 }
 
-fn process_of(thread: &Thread, handle: Handle) -> Result<std::sync::Arc<Process>> {
+fn process_of(thread: &Thread, handle: Handle) -> Result<Arc<Process>> {
     if handle == Handle::CURRENT_PROCESS {
         return Ok(thread.process.clone());
     }
