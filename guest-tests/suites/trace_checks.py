@@ -154,7 +154,10 @@ def corpus(premain: Path, scratch: Path) -> Iterator[Check]:
         alone = shutil.copy(packages / file, scratch)
         with_symbols = beside_its_pdb(packages / file, scratch / "symbols")
         address = main_address(trace(premain, scratch, "--dll-path", root / home / "bin", alone, "--version")[0]) or 1
-        names = [output("llvm-symbolizer", "--no-inlines", f"--obj={with_symbols}", hex(at)).split("\n")[0] for at in (address - 1, address)]
+        names = [
+            output("llvm-symbolizer", "--no-inlines", f"--obj={with_symbols}", hex(at)).split("\n")[0]
+            for at in (address - 1, address)
+        ]
         yield f"{file} starts {function}", [name == function for name in names], [False, True]
 
 
@@ -172,11 +175,15 @@ def linker(premain: Path, scratch: Path) -> Iterator[Check]:
         # The linker also logs what it looks up for itself, which fills no slot.
         bindings = re.findall(r"binding file (\S+) \[0\] to (\S+) \[0\]: \w+ symbol `([^']+)'", log)
         files = {file for file, _, _ in bindings if os.path.exists(file)}
-        relocated = {file: set(re.findall(r" R_\w+ +\w+ +([^@ \n]+)", output("readelf", "-rW", file))) for file in files}
+        relocated = {
+            file: set(re.findall(r" R_\w+ +\w+ +([^@ \n]+)", output("readelf", "-rW", file))) for file in files
+        }
         native = {(Path(a).name, Path(b).name, symbol) for a, b, symbol in bindings if symbol in relocated.get(a, ())}
         ours = {(it["module"], it["provider"], it["symbol"]) for it in events(text, "import_bound")}
         # It looks the allocator up in the program's name, whether or not the program ever calls it.
-        native -= {it for it in native - ours if it[0] == modules[0] and it[2] in ("malloc", "calloc", "realloc", "free")}
+        native -= {
+            it for it in native - ours if it[0] == modules[0] and it[2] in ("malloc", "calloc", "realloc", "free")
+        }
         yield f"{command[0]} {len(native)} bindings", (ours - native, native - ours), (set(), set())
 
 
