@@ -60,20 +60,17 @@ def download(package: Json, into: Path) -> None:
                 call("apt-get", "download", name)
                 call("dpkg-deb", "-x", only("*.deb"), tree)
             case "conda-forge":
+                # Installing rewrites build paths inside files, PDBs too, so take the package as it was extracted.
+                create = ["micromamba", "create", "-y", "--no-deps", "--platform", "win-64", "-c", "conda-forge"]
                 call(
-                    "micromamba",
-                    "create",
-                    "-y",
-                    "--no-deps",
-                    "--always-copy",
-                    "--platform",
-                    "win-64",
-                    "-c",
-                    "conda-forge",
+                    "env",
+                    f"CONDA_PKGS_DIRS={scratch}/cache",
+                    *create,
                     "-p",
                     tree,
                     f"{name}={version}={package['build']}",
                 )
+                tree = only(f"cache/**/{name}-{version}-{package['build']}")
         os.rename(tree, into)
 
 

@@ -19,6 +19,7 @@ pub const FAMILY: Family = exports! { stdcall in OLEAUT32:
     VariantClear = clear_variant, partial("no arrays or records");
     VariantCopy = copy_variant, partial("no arrays or records");
     GetErrorInfo = error_information;
+    CreateTypeLib2 = create_type_library, partial("only checks its arguments");
 };
 
 /// Before the text: the size, and padding that keeps the text aligned.
@@ -138,6 +139,13 @@ async fn copy_variant(task: &mut Task, to: Ptr<Variant>, from: Ptr<Variant>) -> 
     variant.call_interface(task, ADD_REFERENCE).await?;
     to.write(task.memory(), variant)?;
     Ok(Hresult::OK)
+}
+
+fn create_type_library(_: &mut Thread, _system: u32, name: Str<u16>, result: Ptr<Ptr>) -> Result<Hresult> {
+    if name.is_null() || result.is_null() {
+        return Ok(Hresult::INVALID_ARGUMENT);
+    }
+    Err(Failure::unsupported("creating a type library"))
 }
 
 /// Nothing here sets an error object.

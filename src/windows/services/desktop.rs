@@ -17,6 +17,7 @@ pub const FAMILY: Family = exports! { stdcall in USER32:
     DestroyWindow = destroy_window;
     IsWindow = is_window;
     FindWindowA / FindWindowW = find_window;
+    EnumWindows = enumerate_windows;
     GetActiveWindow = no_window;
     GetCapture = no_window;
     GetClipboardOwner = no_window;
@@ -135,6 +136,10 @@ fn is_window(_: &mut Thread, _window: Word) -> Result<bool> {
 
 fn find_window<C: Char>(thread: &mut Thread, _class: Ptr, _title: Str<C>) -> Result<Word> {
     no_window(thread)
+}
+
+fn enumerate_windows(_: &mut Thread, _callback: Ptr, _argument: Word) -> Result<Success> {
+    Ok(Success)
 }
 
 fn no_window(_: &mut Thread) -> Result<Word> {

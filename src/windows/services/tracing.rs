@@ -16,6 +16,7 @@ pub const FAMILY: Family = exports! { stdcall in ADVAPI32:
     EventWriteTransfer = write_transfer;
     RegisterEventSourceA / RegisterEventSourceW = register_source;
     DeregisterEventSource = deregister_source;
+    CloseEventLog = deregister_source;
     ReportEventA / ReportEventW = report, partial("nothing keeps the log");
 };
 
