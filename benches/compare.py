@@ -122,7 +122,9 @@ def measure(command: list[str | Path]) -> tuple[float, str]:
     """Seconds, and a digest of the outcome."""
     with open(CACHE / "output", "w+b") as output:
         start = time.perf_counter()
-        status = subprocess.run(command, cwd=CACHE, input=b"", stdout=output, stderr=subprocess.PIPE).returncode
+        status = subprocess.run(
+            command, cwd=CACHE, input=b"", stdout=output, stderr=subprocess.PIPE, check=False
+        ).returncode
         seconds = time.perf_counter() - start
         output.seek(0)
         return seconds, f"{status} {hashlib.file_digest(output, 'sha1').hexdigest()}"

@@ -5,6 +5,7 @@
 
 mod control;
 mod counting;
+mod encode;
 mod operands;
 mod stack;
 mod strings;

@@ -4,19 +4,19 @@
 //! the guest's R10 and R11 are *evicted* to the frame. An instruction that names one works on a copy in the scratch
 //! register; if it needs a second temporary, a register that it does not name is borrowed.
 
-use iced_x86::{Code, EncodingKind, Instruction, InstructionInfoOptions, Mnemonic, OpAccess, OpKind, Register};
+use iced_x86::{Code, Instruction, InstructionInfoOptions, Mnemonic, OpAccess, OpKind, Register};
 
-use super::super::assembler::{Address, GUEST_STACK, Operand, RSI, RSP, Reg, SCRATCH, frame};
+use super::super::assembler::{Address, GUEST_STACK, Operand, RSP, Reg, SCRATCH, frame};
 use super::super::frame::slot;
 use super::{Loan, Scratch, Trace};
 use crate::memory::LOWEST_ADDRESS;
 
 const EVICTED: [Reg; 2] = [10, 11];
-const EVICTED_MASK: u16 = 1 << EVICTED[0] | 1 << EVICTED[1];
+pub const EVICTED_MASK: u16 = 1 << EVICTED[0] | 1 << EVICTED[1];
 /// No instruction uses these without naming them, and none names all five.
 const BORROWABLE: [Reg; 5] = [15, 14, 13, 12, 9];
 /// Both ends of the window are empty for longer than this, so a base that is outside means that the access faults.
-const SHORT_DISPLACEMENT: u32 = LOWEST_ADDRESS as u32 / 2;
+pub const SHORT_DISPLACEMENT: u32 = LOWEST_ADDRESS as u32 / 2;
 
 pub fn is_evicted(register: Reg) -> bool {
     EVICTED.contains(&register)
@@ -28,16 +28,16 @@ fn home(evicted: Reg) -> Operand {
 
 /// The general registers that an instruction uses, as masks.
 #[derive(Clone, Copy, Default)]
-struct Uses {
+pub struct Uses {
     /// Includes those whose old value may survive a write.
-    read: u16,
-    written: u16,
+    pub read: u16,
+    pub written: u16,
     /// Named as a register operand, rather than in an address.
-    named: u16,
+    pub named: u16,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Memory {
+pub enum Memory {
     None,
     Relative(Address),
     Constant(u64),
@@ -47,15 +47,15 @@ enum Memory {
 
 /// The host registers that stand in during one instruction.
 #[derive(Clone, Copy, Default)]
-struct Temporaries {
-    evicted: [Option<Reg>; 2],
+pub struct Temporaries {
+    pub evicted: [Option<Reg>; 2],
     /// Holds a constant address or a segment base.
-    pointer: Option<Reg>,
-    borrowed: Option<Reg>,
+    pub pointer: Option<Reg>,
+    pub borrowed: Option<Reg>,
 }
 
 impl Temporaries {
-    fn host(&self, guest: Reg) -> Reg {
+    pub fn host(&self, guest: Reg) -> Reg {
         match guest {
             RSP => GUEST_STACK,
             _ if is_evicted(guest) => self.evicted[usize::from(guest - EVICTED[0])].unwrap_or(SCRATCH),
@@ -381,7 +381,7 @@ impl Trace<'_> {
         }
     }
 
-    fn distance_from_scratch(&self, address: u64) -> Option<i32> {
+    pub(super) fn distance_from_scratch(&self, address: u64) -> Option<i32> {
         let Scratch::Constant(held) = self.scratch else { return None };
         i32::try_from(address.wrapping_sub(held) as i64).ok()
     }
@@ -390,136 +390,5 @@ impl Trace<'_> {
         if let Some(borrowed) = temporaries.borrowed {
             self.out.load(true, borrowed, frame(slot!(saved)));
         }
-    }
-
-    fn host_address(&self, memory: Memory, temporaries: &Temporaries) -> Option<Address> {
-        let host = |(index, scale)| (temporaries.host(index), scale);
-        Some(match (memory, temporaries.pointer) {
-            (Memory::None, _) => return None,
-            (Memory::Constant(address), None) => Address { displacement: address as i32, ..Address::default() },
-            (Memory::Constant(address), Some(SCRATCH)) => Address::at(SCRATCH, self.distance_from_scratch(address)?),
-            (Memory::Constant(_), Some(pointer)) => Address::at(pointer, 0),
-            (Memory::Segment(_, Address { base, index, displacement }), pointer) => {
-                Address { base: pointer, index: index.or(base.map(|base| (base, 1))).map(host), displacement }
-            }
-            (Memory::Relative(Address { base, index, displacement }), _) => Address {
-                base: base.map(|base| temporaries.host(base)),
-                index: index.map(host),
-                displacement: displacement.checked_add(if base == Some(RSP) { self.stack_delta } else { 0 })?,
-            },
-        })
-    }
-
-    /// `unwrapped` if the base may hold a sum of more than 32 bits.
-    fn set_memory(&self, instruction: &mut Instruction, address: Address, unwrapped: bool) {
-        let Address { base, index, displacement } = address;
-        // A 32-bit guest is confined by the address-size prefix, which a short displacement can do without.
-        let short = base.is_some() && index.is_none() && displacement.unsigned_abs() < SHORT_DISPLACEMENT;
-        let is_lea = instruction.mnemonic() == Mnemonic::Lea;
-        let wide = self.width.is_64() || is_lea || short && !unwrapped && !instruction.is_vsib();
-        let register = |number: Reg| if wide { Register::RAX } else { Register::EAX } + u32::from(number);
-        instruction.set_memory_base(base.map_or(Register::None, register));
-        if !instruction.is_vsib() {
-            instruction.set_memory_index(index.map_or(Register::None, |(index, _)| register(index)));
-            instruction.set_memory_index_scale(index.map_or(1, |(_, scale)| scale.into()));
-        }
-        instruction.set_memory_displacement64(if wide { displacement as u64 } else { u64::from(displacement as u32) });
-        instruction.set_memory_displ_size(match (base, wide) {
-            (Some(_), _) => u32::from(displacement != 0),
-            (None, true) => 8,
-            (None, false) => 4,
-        });
-        instruction.set_segment_prefix(if self.out.segmented && !is_lea { Register::GS } else { Register::None });
-    }
-
-    fn encode(&mut self, original: &Instruction, memory: Memory, uses: Uses, temporaries: &Temporaries) -> Option<()> {
-        let moved = (uses.read | uses.written | uses.named) & (EVICTED_MASK | 1 << RSP) != 0;
-        let same_memory = match memory {
-            Memory::None => true,
-            Memory::Relative(_) => self.width.is_64() && !self.out.segmented,
-            _ => false,
-        };
-        // Prefixes that the decoder ignored could mean something else to a newer processor.
-        let plain = !original.has_rep_prefix() && !original.has_repne_prefix() && !original.has_segment_prefix();
-        let code = long_mode_code(original.code());
-        let same_mode = self.width.is_64() || code == original.code() && original.encoding() == EncodingKind::Legacy;
-        if !moved && same_memory && plain && same_mode {
-            self.out.raw(self.source.bytes(original.ip()..original.next_ip()));
-            return Some(());
-        }
-        let mut instruction = *original;
-        instruction.set_code(code);
-        instruction.set_has_rep_prefix(false);
-        instruction.set_has_repne_prefix(false);
-        instruction.set_segment_prefix(Register::None);
-        for operand in (0..instruction.op_count()).filter(|&operand| original.op_kind(operand) == OpKind::Register) {
-            let register = instruction.op_register(operand);
-            let guest = register.full_register().number() as Reg;
-            if register.is_gpr() && (guest == RSP || is_evicted(guest)) {
-                instruction.set_op_register(operand, resized(temporaries.host(guest), register.size()));
-            }
-        }
-        if memory == Memory::None {
-            return self.out.encode(&instruction);
-        }
-        let address = self.host_address(memory, temporaries)?;
-        let names_high_byte = [original.op0_register(), original.op1_register()]
-            .iter()
-            .any(|register| (Register::AH..=Register::BH).contains(register));
-        if names_high_byte && address.needs_rex() && temporaries.borrowed.is_none() {
-            return self.encode_through_rsi(instruction, address);
-        }
-        self.set_memory(&mut instruction, address, matches!(memory, Memory::Segment(..)));
-        self.out.encode(&instruction)
-    }
-
-    /// AH to BH cannot be encoded together with R8 to R15, so the address goes through an older register.
-    fn encode_through_rsi(&mut self, mut instruction: Instruction, address: Address) -> Option<()> {
-        self.out.store(true, frame(slot!(saved)), RSI);
-        self.mark_with(Loan::of(RSI));
-        self.out.lea(self.width.is_64(), RSI, address);
-        self.set_memory(&mut instruction, Address::at(RSI, 0), false);
-        self.out.encode(&instruction)?;
-        self.out.load(true, RSI, frame(slot!(saved)));
-        Some(())
-    }
-}
-
-/// One of R8 to R15, at this size.
-fn resized(register: Reg, size: usize) -> Register {
-    let r8 = match size {
-        1 => Register::R8L,
-        2 => Register::R8W,
-        4 => Register::R8D,
-        _ => Register::R8,
-    };
-    r8 + u32::from(register - 8)
-}
-
-/// The same instruction in an encoding that 64-bit mode has, and that takes any memory operand.
-fn long_mode_code(code: Code) -> Code {
-    use Code::*;
-    match code {
-        Inc_r16 => Inc_rm16,
-        Inc_r32 => Inc_rm32,
-        Dec_r16 => Dec_rm16,
-        Dec_r32 => Dec_rm32,
-        Mov_AL_moffs8 => Mov_r8_rm8,
-        Mov_AX_moffs16 => Mov_r16_rm16,
-        Mov_EAX_moffs32 => Mov_r32_rm32,
-        Mov_RAX_moffs64 => Mov_r64_rm64,
-        Mov_moffs8_AL => Mov_rm8_r8,
-        Mov_moffs16_AX => Mov_rm16_r16,
-        Mov_moffs32_EAX => Mov_rm32_r32,
-        Mov_moffs64_RAX => Mov_rm64_r64,
-        Add_rm8_imm8_82 => Add_rm8_imm8,
-        Or_rm8_imm8_82 => Or_rm8_imm8,
-        Adc_rm8_imm8_82 => Adc_rm8_imm8,
-        Sbb_rm8_imm8_82 => Sbb_rm8_imm8,
-        And_rm8_imm8_82 => And_rm8_imm8,
-        Sub_rm8_imm8_82 => Sub_rm8_imm8,
-        Xor_rm8_imm8_82 => Xor_rm8_imm8,
-        Cmp_rm8_imm8_82 => Cmp_rm8_imm8,
-        other => other,
     }
 }
