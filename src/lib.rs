@@ -37,7 +37,11 @@ mod embed;
 pub mod cli;
 #[doc(hidden)]
 pub mod cpu;
+<<<<<<< ours
 #[doc(hidden)]
+=======
+pub mod debug;
+>>>>>>> theirs
 pub mod fs;
 #[doc(hidden)]
 pub mod host;

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod confine;
+mod debug;
 mod inspect;
 mod options;
 mod run;
@@ -41,6 +42,8 @@ enum Command {
     Trace(trace::Arguments),
     /// Load a file without running it, and say whether it would run
     Inspect(inspect::Options),
+    /// Step through a program from the loader's first step, forwards and backwards
+    Debug(debug::Options),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -59,6 +62,7 @@ pub fn main() -> ExitCode {
         Command::Run(options) => run::run(&options.program(), options.stats, |_| None),
         Command::Trace(arguments) => trace::trace(&arguments),
         Command::Inspect(options) => inspect::inspect(&options),
+        Command::Debug(options) => debug::debug(&options),
         Command::Completions { shell } => completions(shell),
     })
 }

@@ -34,7 +34,14 @@ fn is_plain(code: Code) -> bool {
     });
     let implicit = code.is_stack_instruction() || code.is_string_instruction() || code.is_privileged();
     let awkward = matches!(code.mnemonic(), Shld | Shrd | Std | Xlatb | Bound | Lds | Les | Lfs | Lgs | Lss);
-    integer_or_vector && !implicit && !awkward && code.flow_control() == FlowControl::Next && exemption(code).is_none()
+    // A random selector may be one of the host kernel's own.
+    let asks_kernel = matches!(code.mnemonic(), Lar | Lsl);
+    integer_or_vector
+        && !implicit
+        && !awkward
+        && !asks_kernel
+        && code.flow_control() == FlowControl::Next
+        && exemption(code).is_none()
 }
 
 struct Generator<'a> {

@@ -1,0 +1,8 @@
+// The DLL of host.c.
+// @output plugin.dll
+// @symbols
+int value;
+
+__attribute__((constructor)) void plugin_constructor(void) { value = 23; }
+
+__declspec(dllexport) int plugin_value(void) { return value; }
