@@ -136,7 +136,8 @@ fn events_arrive_in_order() {
         _ => {}
     });
     Process::start(&common("mingw64/same_base.exe"), hooks).unwrap().finish().unwrap();
-    assert_eq!(*names.lock().unwrap(), ["blue.dll", "entry", "main"]);
+    // The import table names blue.dll first, so that one gets the base that both prefer.
+    assert_eq!(*names.lock().unwrap(), ["red.dll", "entry", "main"]);
 }
 
 #[test]
