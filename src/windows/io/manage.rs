@@ -195,10 +195,10 @@ fn create_hard_link<C: Char>(thread: &mut Thread, name: Str<C>, existing: Str<C>
 fn create_symbolic_link<C: Char>(thread: &mut Thread, name: Str<C>, to: Str<C>, _flags: u32) -> Result<Success> {
     let (process, to) = (&thread.process, read_name(thread, to)?);
     let relative = path::form(&to) == path::Form::Relative;
-    let to = reparse::host_target(process, &if relative { to } else { full_path(process, &to)? })?;
+    let to = if relative { to } else { full_path(process, &to)? };
     let how = Open { disposition: Disposition::Create, ..Open::existing(DELETE, 0) };
-    open(process, &target(process, &read_name(thread, name)?)?, &how)?.0.disk()?.become_link(&to)?;
-    Ok(Success)
+    let (file, _) = open(process, &target(process, &read_name(thread, name)?)?, &how)?;
+    reparse::make_link(process, file.disk()?, &to).map(|()| Success)
 }
 
 fn nt_metadata(thread: &Thread, object: Ptr<ObjectAttributes>) -> Result<Metadata> {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use zerocopy::IntoBytes;
 
 use super::context::guest_path;
+use super::disk::DiskFile;
 use super::file::File;
 use super::flags::*;
 use super::layout::{Answer, Input};
@@ -31,12 +32,22 @@ guest_struct! {
     }
 }
 
-/// What a host link must hold to lead to `target`, which is relative or full.
-pub(super) fn host_target(process: &Process, target: &str) -> Result<PathBuf> {
-    match path::form(target) {
-        Form::Relative => Ok(path::to_host(&target.replace('\\', "/")).into()),
-        _ => guest_path(process, target),
-    }
+/// Replaces an empty file or folder with a link to `target`, which is relative or full. The host follows links in one
+/// letter case only, so the link holds the spelling that the target has now.
+pub(super) fn make_link(process: &Process, file: &DiskFile, target: &str) -> Result<()> {
+    let target = match path::form(target) {
+        Form::Relative => {
+            let (folder, relative) = (file.path()?.with_file_name(""), path::to_host(&target.replace('\\', "/")));
+            let matched = process.machine.world.files.match_case(&folder.join(&relative));
+            matched
+                .strip_prefix(&folder)
+                .ok()
+                .filter(|it| !it.as_os_str().is_empty())
+                .map_or(relative.into(), PathBuf::from)
+        }
+        _ => guest_path(process, target)?,
+    };
+    Ok(file.become_link(&target)?)
 }
 
 /// `FSCTL_GET_REPARSE_POINT`.
@@ -70,5 +81,5 @@ pub(super) fn set(process: &Process, file: &File, input: Input) -> Result<()> {
             _ => return Err(Status::IO_REPARSE_TAG_INVALID.into()),
         };
     let target = input.name(names + u64::from(header.substitute_offset), header.substitute_length.into())?;
-    Ok(file.require(FILE_WRITE_DATA | FILE_WRITE_ATTRIBUTES)?.disk()?.become_link(&host_target(process, &target)?)?)
+    make_link(process, file.require(FILE_WRITE_DATA | FILE_WRITE_ATTRIBUTES)?.disk()?, &target)
 }
