@@ -37,11 +37,9 @@ mod embed;
 pub mod cli;
 #[doc(hidden)]
 pub mod cpu;
-<<<<<<< ours
 #[doc(hidden)]
-=======
 pub mod debug;
->>>>>>> theirs
+#[doc(hidden)]
 pub mod fs;
 #[doc(hidden)]
 pub mod host;
