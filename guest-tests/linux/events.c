@@ -64,6 +64,10 @@ static void sockets(void) {
     message.msg_controllen = sizeof control;
     CALL(sendmsg, pair[0], &message, 0), CALL(recvmsg, pair[1], &message, 0), SHOW(control.fd);
     CALL(read, control.fd, buffer, 9);
+#ifdef __i386__
+    long arguments[] = {pair[0], (long)buffer, 2, 0};
+    CALL(socketcall, 9, arguments);
+#endif
 }
 
 static void terminals(void) {

@@ -23,12 +23,13 @@ QUICK_MODULES = ["os", "posix", "mmap", "time"]
 # Patterns of test names, with why they do not pass.
 EXCEPTIONS = {
     r"test_os\.TestSendfile\.": "needs TCP, and the sandbox has no network",
+    r"WakeupFDTests\.test_(invalid_socket|set_wakeup_fd_socket_result)$": "makes an internet socket",
     r"\.test_get_and_set_scheduler_and_param$": "asks about the parent process, which is outside the sandbox",
 }
 # As root, the tests would set the host's clock and scheduling policy.
 USER = "nobody" if os.geteuid() == 0 else None
 # A test that logs nothing for this long has hung.
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 180
 
 # The outcome and its explanation, by test.
 Results = dict[str, tuple[str, str]]

@@ -23,6 +23,7 @@ PACKAGES = {
     "go": "golang-go",
     "luajit": "luajit",
     "make": "make",
+    "musl-gcc": "musl-tools",
     "perl": "perl",
     "python3": "python3",
     "sqlite3": "sqlite3",
@@ -71,7 +72,10 @@ CASES = {
     "rust": Case(["./channels"], "rustc -O channels.rs"),
     "go": Case(["./goroutines"], "go build goroutines.go"),
     "luajit": Case(["/usr/bin/luajit", "traces.lua"]),
-    "c++32": Case(["./unwinding"], "g++ -m32 -pthread -idirafter /usr/include/x86_64-linux-gnu unwinding.cpp -o unwinding"),
+    "c++32": Case(
+        ["./unwinding"], "g++ -m32 -pthread -idirafter /usr/include/x86_64-linux-gnu unwinding.cpp -o unwinding"
+    ),
+    "musl": Case(["./host"], "musl-gcc -shared -fPIC plugin.c -o libplugin.so; musl-gcc host.c -o host"),
     "missing-library": Case(
         ["./needy"], "gcc -shared -fPIC plugin.c -o libgone.so; gcc host.c -Wl,--no-as-needed libgone.so -o needy", 127
     ),
@@ -136,7 +140,9 @@ def cargo_test(premain: str, folder: Path) -> str | None:
     subprocess.run(["cargo", "init", "--quiet", "--vcs=none", "--name=channels"], cwd=folder, check=True)
     shutil.copy(INPUTS / "channels.rs", folder / "src" / "main.rs")
     runner = {"CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER": f"{premain} run", "CARGO_TARGET_DIR": "target"}
-    result = subprocess.run(["cargo", "test", "-v"], cwd=folder, env=os.environ | runner, capture_output=True, text=True)
+    result = subprocess.run(
+        ["cargo", "test", "-v"], cwd=folder, env=os.environ | runner, capture_output=True, text=True, check=False
+    )
     passed = result.returncode == 0 and "2 passed" in result.stdout and f"{premain} run" in result.stderr
     return None if passed else result.stdout + result.stderr
 

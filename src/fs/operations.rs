@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{self as host, AtFlags};
 
-use super::resolve::is_plain;
+use super::resolve::{Purpose, is_plain};
 use super::share::Root;
 use super::{
     Errno, FileType, FileView, Follow, Location, Mode, OFlags, Place, RenameFlags, Result, SIMULATED, Stat, Timestamps,
@@ -62,7 +62,8 @@ impl FileView {
         }
         let exclusive = creates && flags.contains(OFlags::EXCL);
         let follow = if exclusive || flags.contains(OFlags::NOFOLLOW) { Follow::No } else { Follow::Yes };
-        let location = if creates { self.locate_to_write(path, follow) } else { self.locate(path, follow) };
+        let location =
+            if creates { self.locate_to_write(path, follow) } else { self.locate_for(Purpose::Open, path, follow) };
         let place = match location? {
             Location::Host(place) => place,
             Location::Simulated(_) => return Err(SIMULATED),

@@ -20,6 +20,12 @@ pub enum Follow {
     No,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Look,
+    Open,
+}
+
 /// Where a path leads. Every path in here is a guest path.
 #[derive(Debug)]
 pub enum Location<'v> {
@@ -103,6 +109,10 @@ fn push_components(pending: &mut Vec<OsString>, path: &Path) {
 impl FileView {
     /// Resolves all of `path` but its last component, which need not exist, and that too if it is a link to follow.
     pub fn locate(&self, path: &Path, follow: Follow) -> Result<Location<'_>> {
+        self.locate_for(Purpose::Look, path, follow)
+    }
+
+    pub(super) fn locate_for(&self, purpose: Purpose, path: &Path, follow: Follow) -> Result<Location<'_>> {
         if is_plain(path) {
             match self.locate_plain(path) {
                 Ok(Location::Host(place)) if follow == Follow::Yes && place.link_target().is_ok() => {}
@@ -110,7 +120,7 @@ impl FileView {
                 result => return result.inspect_err(|&error| self.note_if_missing(path, error)),
             }
         }
-        self.walk(path, follow)
+        self.walk(purpose, path, follow)
     }
 
     /// Locates a path in normal form, and fails with `ELOOP` or `ENOTDIR` if a link is on the way.
@@ -145,7 +155,7 @@ impl FileView {
 
     /// Visits one component at a time. `reached` is always free of links, and each step starts again from a share's
     /// root, so a folder that is moved meanwhile cannot carry the walk outside.
-    fn walk(&self, path: &Path, follow: Follow) -> Result<Location<'_>> {
+    fn walk(&self, purpose: Purpose, path: &Path, follow: Follow) -> Result<Location<'_>> {
         if !path.is_absolute() {
             return Err(Errno::NOENT);
         }
@@ -166,9 +176,9 @@ impl FileView {
                 continue;
             }
             let whole = |reached: &Path| pending.iter().rev().fold(reached.to_owned(), |path, name| path.join(name));
-            // The system's own links lead to optional settings, such as Python's `sitecustomize`: no reason for a hint.
+            // Looking along the system's own links for an optional setting, as Python does, deserves no hint.
             let note = |error: Errno| {
-                if !through_system_link {
+                if !through_system_link || purpose == Purpose::Open {
                     self.note_if_missing(&whole(&reached), error);
                 }
                 error

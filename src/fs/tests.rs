@@ -1,4 +1,5 @@
-//! Confinement, checked on a scratch tree: `work` is the current folder, `app` holds the program, `private` is not shared.
+//! Confinement, checked on a scratch tree: `work` is the current folder, `app` holds the program, and `private` is
+//! not shared.
 
 use std::fs;
 use std::io::Read;

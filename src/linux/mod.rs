@@ -23,11 +23,12 @@ use process::{Process, Successor};
 
 /// Loads the program and runs it on the calling thread until it ends. Its descendants end with it.
 pub fn start(world: &Arc<World>, launch: &Launch) -> Stop {
-    let run = || {
-        let program = Successor::first(world, launch)?;
+    // The guest inherits the caller's signal mask, and from then on keeps its own.
+    let run = |blocked| {
+        let program = Successor::first(world, launch, signal::SignalSet(blocked))?;
         let process =
             Process::first(world, launch).map_err(|error| Stop::Host(format!("cannot set up the process: {error}")))?;
         Ok(process::lead(&process, program.load(&process)))
     };
-    run().unwrap_or_else(|stop| stop)
+    crate::host::linux::signals::with_unblocked(run).unwrap_or_else(|stop| stop)
 }

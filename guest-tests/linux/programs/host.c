@@ -7,6 +7,8 @@ int main(void) {
     void *plugin = dlopen("./libplugin.so", RTLD_LAZY);
     int (*sum)(void) = dlsym(plugin, "sum");
     printf("%d\n", sum());
+#ifdef __GLIBC__
     printf("%d\n", dlvsym(RTLD_DEFAULT, "memcpy", "GLIBC_2.2.5") != dlvsym(RTLD_DEFAULT, "memcpy", "GLIBC_2.14"));
+#endif
     return dlclose(plugin);
 }

@@ -172,14 +172,27 @@ extern "C" fn enqueue(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void)
     HANDLERS_RUNNING.fetch_sub(1, SeqCst);
 }
 
-/// Runs `body` with these signals (bit 0 is signal 1) blocked in the calling thread, where they are relayed ones.
-pub fn with_blocked<T>(signals: u64, body: impl FnOnce() -> T) -> T {
+/// Changes the calling thread's mask of relayed signals, and returns the whole earlier mask. Bit 0 is signal 1.
+fn change_mask(how: c_int, signals: u64) -> u64 {
     let relayed = (1..=64).filter(|&signal| is_relayed(signal)).fold(0u64, |set, signal| set | 1 << (signal - 1));
     let mut previous = 0u64;
     // SAFETY: both sets have the eight bytes that are declared.
-    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_BLOCK, &(signals & relayed), &mut previous, 8) };
+    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, how, &(signals & relayed), &mut previous, 8) };
+    previous
+}
+
+/// Runs `body` with these signals blocked in the calling thread.
+pub fn with_blocked<T>(signals: u64, body: impl FnOnce() -> T) -> T {
+    let previous = change_mask(libc::SIG_BLOCK, signals);
     let result = body();
-    // SAFETY: as above.
-    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &previous, 0, 8) };
+    change_mask(libc::SIG_UNBLOCK, !previous);
+    result
+}
+
+/// Runs `body`, which is given the calling thread's mask, with no signal blocked.
+pub fn with_unblocked<T>(body: impl FnOnce(u64) -> T) -> T {
+    let previous = change_mask(libc::SIG_UNBLOCK, u64::MAX);
+    let result = body(previous);
+    change_mask(libc::SIG_BLOCK, previous);
     result
 }

@@ -32,6 +32,10 @@ impl Registers {
         self.next += 1;
         self.values[self.next - 1]
     }
+
+    fn double_word(&mut self) -> u64 {
+        self.word() | if self.abi.is_64() { 0 } else { self.word() << 32 }
+    }
 }
 
 pub trait Argument: Copy {
@@ -103,7 +107,7 @@ arguments! {
     Flags: |registers| Self(registers.word() as u32), |flags, _| format!("{:#x}", flags.0);
     Fd: |registers| Self(registers.word() as i32),
         |fd, _| if fd == Self::CURRENT_FOLDER { "AT_FDCWD".into() } else { fd.0.to_string() };
-    Offset: |registers| Self((registers.word() | if registers.abi.is_64() { 0 } else { registers.word() << 32 }) as i64),
+    Offset: |registers| Self(registers.double_word() as i64),
         |offset, _| offset.0.to_string();
     Text: |registers| Self(registers.word()),
         |text, memory| text.read(memory).map_or_else(|_| format!("{:#x}", text.0), |text| format!("{text:?}"));

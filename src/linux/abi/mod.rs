@@ -17,7 +17,7 @@ pub use crate::memory::{Ptr, SignedWord, Value, Width, Word};
 pub enum Abort {
     /// An error that the guest sees.
     Error(Errno),
-    /// A signal handler is due. The call starts again afterwards if the handler has `SA_RESTART`, or fails with `EINTR`.
+    /// A signal handler is due. With `SA_RESTART` the call starts again afterwards; otherwise it fails with `EINTR`.
     Interrupted,
     /// The call had not begun when the thread's attention was needed. It starts again in any case.
     Retry,

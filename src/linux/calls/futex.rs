@@ -14,7 +14,8 @@ use crate::linux::task::{Task, never_restarted};
 use crate::machine::ThreadHandle;
 
 calls! {
-    futex = futex::<Timespec>, partial "Locks with priority inheritance work, without the inheritance or its requeueing.";
+    futex = futex::<Timespec>,
+        partial "Locks with priority inheritance work, without the inheritance or its requeueing.";
     futex_time64 = futex::<Timespec64>, partial "As `futex`.";
     set_robust_list; get_robust_list, partial "Only of the calling thread.";
 }

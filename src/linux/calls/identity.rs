@@ -14,7 +14,7 @@ calls! {
     setuid32 = setuid; setgid32 = setgid; setreuid32 = setreuid; setregid32 = setregid;
     setresuid32 = setresuid; setresgid32 = setresgid; setgroups32 = setgroups;
     getrlimit; ugetrlimit = getrlimit;
-    setrlimit, partial "Enforced: descriptors, stack, data, address space, file size and processor time.";
+    setrlimit, partial "Enforced: descriptors, stack, data, address space, file size, processor time, processes.";
     prlimit64, partial "As `setrlimit`, and only of the calling process.";
     capget, partial "Reports none, since what they allow is refused.";
     getpriority; setpriority, partial "Only of the calling thread.";

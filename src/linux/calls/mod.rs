@@ -14,7 +14,7 @@ macro_rules! calls {
             super::table::Call::new(
                 stringify!($name),
                 |task, registers| super::table::Handler::invoke(calls!(@function $name $($function)?), task, registers),
-                |memory, registers| super::table::Handler::show(calls!(@function $name $($function)?), memory, registers),
+                |memory, values| super::table::Handler::show(calls!(@function $name $($function)?), memory, values),
             )$(.only($bits))?$(.$level($note))?
         ),*];
     };

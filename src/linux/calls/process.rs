@@ -38,7 +38,8 @@ const MAX_ARGUMENT: u64 = 128 << 10;
 guest_struct! {
     /// The first version of `struct clone_args`, to which the other calls' arguments are converted.
     struct Request {
-        flags: u64, pidfd: u64, child_tid: u64, parent_tid: u64, exit_signal: u64, stack: u64, stack_size: u64, tls: u64,
+        flags: u64, pidfd: u64, child_tid: u64, parent_tid: u64, exit_signal: u64, stack: u64, stack_size: u64,
+        tls: u64,
     }
 }
 

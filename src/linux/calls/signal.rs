@@ -29,8 +29,8 @@ guest_struct! {
     struct GuestAction { handler: Word, flags: Word, restorer: Word, mask: [u8; 8] }
     /// `struct signalfd_siginfo`.
     struct QueuedSignal {
-        signal: u32, error: i32, code: i32, sender: [u32; 2], fd: i32, timer: u32, band: u32, overruns: u32, vector: u32,
-        status: u32, integer: u32, pointer: u64, unused: [u64; 9],
+        signal: u32, error: i32, code: i32, sender: [u32; 2], fd: i32, timer: u32, band: u32, overruns: u32,
+        vector: u32, status: u32, integer: u32, pointer: u64, unused: [u64; 9],
     }
 }
 
@@ -212,7 +212,7 @@ fn kill(task: &mut Task, pid: i32, signal: i32) -> Outcome<()> {
         |&member: &i32| if pid == -1 { family.to_guest(member) != me } else { host::getpgid(member) == Ok(group) };
     let targets = family.members().into_iter().filter(is_target).map(|member| family.to_guest(member));
     // It succeeds if any of them does.
-    targets.fold(Err(Errno::SRCH.into()), |outcome, target| outcome.or(send(task, target, None, info)))
+    targets.map(|target| send(task, target, None, info)).reduce(Result::or).unwrap_or(Err(Errno::SRCH.into()))
 }
 
 fn tkill(task: &mut Task, tid: i32, signal: i32) -> Outcome<()> {

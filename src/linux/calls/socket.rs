@@ -282,7 +282,10 @@ fn socketcall(task: &mut Task, call: u32, arguments: Ptr<u32>) -> Outcome {
     macro_rules! one_of {
         ($($number:literal $count:literal $handler:ident),*) => {
             match call {
-                $($number => read_arguments(task, arguments, $count).and_then(|it| Handler::invoke($handler, task, it)),)*
+                $($number => {
+                    let registers = read_arguments(task, arguments, $count)?;
+                    Handler::invoke($handler, task, registers)
+                })*
                 _ => Err(Errno::INVAL.into()),
             }
         };

@@ -15,7 +15,8 @@ use crate::linux::task::Task;
 
 calls! {
     stat(64) = stat::<Status>; lstat(64) = lstat::<Status>; fstat(64) = fstat::<Status>; newfstatat = fstatat::<Status>;
-    stat64 = stat::<Status32>; lstat64 = lstat::<Status32>; fstat64 = fstat::<Status32>; fstatat64 = fstatat::<Status32>;
+    stat64 = stat::<Status32>; lstat64 = lstat::<Status32>; fstat64 = fstat::<Status32>;
+    fstatat64 = fstatat::<Status32>;
     statx; statfs; fstatfs; statfs64; fstatfs64;
     access; faccessat; faccessat2; readlink; readlinkat;
 }
@@ -40,11 +41,16 @@ guest_struct! {
     /// `struct statx`. The times are of access, birth, change and modification.
     struct ExtendedStatus {
         mask: u32, block_size: u32, attributes: u64, links: u32, owner: [u32; 2], mode: u16, inode: u64, size: i64,
-        blocks: i64, attributes_mask: u64, times: [Timespec64; 4], special: [u32; 2], device: [u32; 2], unused: [u64; 14],
+        blocks: i64, attributes_mask: u64, times: [Timespec64; 4], special: [u32; 2], device: [u32; 2],
+        unused: [u64; 14],
     }
     /// The counts are of blocks, free blocks, available blocks, files and free files.
-    struct FileSystem { kind: Word, block_size: Word, counts: [Word; 5], id: Split, limits: [Word; 3], unused: [Word; 4] }
-    struct FileSystem64 { kind: u32, block_size: u32, counts: [Split; 5], id: Split, limits: [u32; 3], unused: [u32; 4] }
+    struct FileSystem {
+        kind: Word, block_size: Word, counts: [Word; 5], id: Split, limits: [Word; 3], unused: [Word; 4],
+    }
+    struct FileSystem64 {
+        kind: u32, block_size: u32, counts: [Split; 5], id: Split, limits: [u32; 3], unused: [u32; 4],
+    }
 }
 
 /// Of access, modification and change.

@@ -8,14 +8,16 @@ use crate::linux::task::Task;
 
 calls! {
     uname; sysinfo; getrandom;
-    prctl, partial "Thread names and the parent-death signal; the dumpable, no-new-privileges and timer-slack settings are only remembered.";
+    prctl, partial "Thread names and the parent-death signal; \
+        the dumpable, no-new-privileges and timer-slack settings are only remembered.";
     personality, partial "Reports that addresses are not randomised, and accepts no other change.";
     sync, partial "Leaves flushing to the host.";
     chroot = forbidden, refused ""; mount = forbidden, refused ""; umount2 = forbidden, refused "";
     pivot_root = forbidden, refused ""; unshare = forbidden, refused ""; setns = forbidden, refused "";
     ptrace = forbidden, refused ""; reboot = forbidden, refused ""; swapon = forbidden, refused "";
     swapoff = forbidden, refused ""; sethostname = forbidden, refused ""; setdomainname = forbidden, refused "";
-    settimeofday = forbidden, refused ""; clock_settime = forbidden, refused ""; clock_settime64 = forbidden, refused "";
+    settimeofday = forbidden, refused ""; clock_settime = forbidden, refused "";
+    clock_settime64 = forbidden, refused "";
     init_module = forbidden, refused ""; delete_module = forbidden, refused ""; acct = forbidden, refused "";
     iopl = forbidden, refused ""; ioperm = forbidden, refused ""; syslog = forbidden, refused "";
 }

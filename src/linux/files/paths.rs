@@ -80,7 +80,7 @@ impl Task {
 
     /// Calls `operation` on what `path` names, given `AT_EMPTY_PATH` and `AT_SYMLINK_NOFOLLOW` in `flags`.
     ///
-    /// It is tried as an ordinary path first. If the view says that it leads into `/proc` or `/dev`, it is called again.
+    /// It is tried as an ordinary path first. If that leads into `/proc` or `/dev`, it is called again.
     pub fn on_target<T>(
         &self,
         at: Fd,

@@ -180,8 +180,8 @@ fn cpuinfo(task: &Task) -> Vec<u8> {
     let describe = |index| {
         format!(
             "processor\t: {index}\nvendor_id\t: {}\ncpu family\t: {family}\nmodel\t\t: {model}\nmodel name\t: {}\n\
-             stepping\t: {stepping}\ncpu MHz\t\t: 1000.000\nphysical id\t: 0\nsiblings\t: {count}\ncore id\t\t: {index}\n\
-             cpu cores\t: {count}\nflags\t\t: {flags} lm\n\n",
+             stepping\t: {stepping}\ncpu MHz\t\t: 1000.000\nphysical id\t: 0\nsiblings\t: {count}\n\
+             core id\t\t: {index}\ncpu cores\t: {count}\nflags\t\t: {flags} lm\n\n",
             model::VENDOR,
             model::BRAND,
         )

@@ -34,7 +34,7 @@ pub enum Node {
     Relative(RelativeGenerator, i32),
     /// The host device at the same path.
     Device,
-    /// An entry of `/dev/pts`, with a descriptor for either end. Terminals that the process does not hold are not there.
+    /// An entry of `/dev/pts`, with a descriptor for either end. Only terminals that the process holds are there.
     Terminal(Arc<OpenFile>),
 }
 
@@ -174,7 +174,7 @@ impl Task {
         let writes = flags.intersects(OFlags::WRONLY | OFlags::RDWR);
         require(!flags.contains(OFlags::CREATE | OFlags::EXCL), Errno::EXIST)?;
         require(!flags.contains(OFlags::DIRECTORY) || matches!(node, Node::Folder(_)), Errno::NOTDIR)?;
-        let flags = flags - OFlags::CREATE - OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let flags = (flags - OFlags::CREATE - OFlags::NOFOLLOW) | OFlags::CLOEXEC;
         let fd = match node {
             Node::Folder(_) if writes => return Err(Errno::ISDIR.into()),
             Node::Folder(_) => return Ok(OpenFile::made_up_folder(path.into())?),
@@ -203,7 +203,7 @@ impl Task {
             || rustix::fs::fcntl_getfl(file).is_ok_and(|old| old.intersects(OFlags::WRONLY | OFlags::RDWR));
         require(!changes || !file.read_only || is_writable(), Errno::ACCESS)?;
         require(file_type != FileType::Directory || (path.is_some() && !changes), Errno::ISDIR)?;
-        let flags = flags - OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let flags = (flags - OFlags::NOFOLLOW) | OFlags::CLOEXEC;
         let fd = self.blocking(|| rustix::fs::open(fs::descriptor_path(file), flags, Mode::empty()))?;
         let kind = match file.kind() {
             Kind::Host => Kind::Host,

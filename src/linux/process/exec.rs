@@ -61,7 +61,7 @@ impl Candidate {
 
 impl Successor {
     /// The program that the user named, which needs no permission to execute.
-    pub fn first(world: &World, launch: &Launch) -> Result<Self, Stop> {
+    pub fn first(world: &World, launch: &Launch, blocked: SignalSet) -> Result<Self, Stop> {
         let assignment = |(name, value): &(OsString, OsString)| [name.as_os_str(), value].join(OsStr::new("="));
         let mut environment: Vec<_> = launch.environment.iter().map(assignment).collect();
         if launch.environment.iter().all(|(name, _)| name != "PATH") {
@@ -74,7 +74,7 @@ impl Successor {
         if let Some(name) = spelled.filter(|name| view.realpath(&folder.join(name)).as_ref() == Ok(&candidate.path)) {
             candidate.name = name.clone();
         }
-        Ok(Self::choose(view, folder, candidate, launch.arguments.clone(), environment)?)
+        Ok(Self { blocked, ..Self::choose(view, folder, candidate, launch.arguments.clone(), environment)? })
     }
 
     fn choose(

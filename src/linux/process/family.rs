@@ -135,7 +135,10 @@ impl Family {
         };
         // Nobody in the family waits for an orphan, so its slot is only reclaimed here.
         let index = claim(|entry| entry == FREE).or_else(|| claim(|entry| entry != RESERVED && !is_current(entry)));
-        index.map(|index| Slot(index + 1)).ok_or(Errno::AGAIN)
+        let slot = Slot(index.ok_or(Errno::AGAIN)? + 1);
+        let own = self.command_words(self.own_slot.load(SeqCst) as usize);
+        self.command_words(slot.0).iter().zip(own).for_each(|(word, from)| word.store(from.load(SeqCst), SeqCst));
+        Ok(slot)
     }
 
     /// Both sides of a fork call this, so that neither runs before the child is known.
@@ -147,8 +150,7 @@ impl Family {
 
     pub(super) fn become_child(&self, slot: Slot) -> i32 {
         let pid = rustix::process::getpid().as_raw_pid();
-        let parent = self.command_words(self.own_slot.swap(slot.0 as u32, SeqCst) as usize);
-        self.command_words(slot.0).iter().zip(parent).for_each(|(word, from)| word.store(from.load(SeqCst), SeqCst));
+        self.own_slot.store(slot.0 as u32, SeqCst);
         self.record(slot, pid);
         pid
     }

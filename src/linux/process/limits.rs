@@ -38,13 +38,13 @@ impl Limits {
         self.get(resource).map_or(u64::MAX, |[soft, _]| soft)
     }
 
-    /// With `on_host`, the host enforces the limits on file size and processor time.
+    /// With `on_host`, the host enforces the limits on file size, processor time and processes.
     pub fn set(&self, resource: u32, mut limit: Limit, on_host: bool) -> Result<(), Errno> {
         let ([soft, hard], [_, old_hard]) = (limit, self.get(resource)?);
         require(soft <= hard, Errno::INVAL)?;
         require(hard <= old_hard || rustix::process::geteuid().is_root(), Errno::PERM)?;
         require(resource != c::RLIMIT_NOFILE || hard <= MAX_DESCRIPTORS.max(old_hard), Errno::PERM)?;
-        if on_host && matches!(resource, c::RLIMIT_FSIZE | c::RLIMIT_CPU) {
+        if on_host && matches!(resource, c::RLIMIT_FSIZE | c::RLIMIT_CPU | c::RLIMIT_NPROC) {
             host::setrlimit(resource, &mut limit)?;
         }
         self.0.lock()[resource as usize] = Some(limit);
