@@ -5,6 +5,8 @@ stripped  main and the initializers of stripped programs from every toolchain, a
 corpus    main in every C and C++ program of the corpus, against llvm-symbolizer where there is a PDB
 linker    libraries and bindings, against LD_DEBUG in a native run
 page      the HTML page, in headless Chromium
+memory    that JSON lines stream
+overhead  the processor time that the default trace adds
 """
 
 import argparse
@@ -12,6 +14,7 @@ import html
 import json
 import os
 import re
+import resource
 import runpy
 import shutil
 import subprocess
@@ -203,17 +206,46 @@ def page(premain: Path, scratch: Path) -> Iterator[Check]:
     yield "the page", json.loads(title) if title.startswith("{") else title, expected
 
 
-PARTS: dict[str, Callable[[Path, Path], Iterator[Check]]] = {it.__name__: it for it in (stripped, corpus, linker, page)}
+def usage(*argv: str | Path) -> resource.struct_rusage:
+    process = subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, used = os.wait4(process.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, argv)
+    return used
+
+
+def memory(premain: Path, scratch: Path) -> Iterator[Check]:
+    file = scratch / "calls.jsonl"
+    command: list[str | Path] = [premain, "trace", "--calls", "--format", "jsonl", "-o", file]
+    command += ["/bin/dd", "if=/dev/zero", "of=/dev/null", "bs=1"]
+    few, many = (usage(*command, f"count={count}").ru_maxrss * 1024 for count in (100, 100_000))
+    yield f"{many - few} bytes more for {file.stat().st_size} written", many - few < file.stat().st_size / 10, True
+
+
+def overhead(premain: Path, _scratch: Path) -> Iterator[Check]:
+    def seconds(command: str) -> float:
+        runs = [
+            usage(premain, command, "/usr/bin/awk", "BEGIN { for (i = 0; i < 12e6; i++) s += i % 7 }") for _ in range(3)
+        ]
+        return min(run.ru_utime + run.ru_stime for run in runs)
+
+    plain, traced = seconds("run"), seconds("trace")
+    yield f"{traced:.2f} s traced, {plain:.2f} s plain", traced < 1.2 * plain, True
+
+
+PARTS: dict[str, Callable[[Path, Path], Iterator[Check]]] = {
+    part.__name__: part for part in (stripped, corpus, linker, page, memory, overhead)
+}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", help="which to run (default: all)")
     parser.add_argument("--premain", type=Path, required=True)
-    parser.add_argument("--quick", action="store_true", help="changes nothing: the whole suite is quick")
+    parser.add_argument("--quick", action="store_true", help="leave out the timing, which needs a quiet machine")
     args = parser.parse_args()
     failures = 0
-    for part in args.parts or PARTS:
+    for part in args.parts or [part for part in PARTS if not (args.quick and part == "overhead")]:
         with tempfile.TemporaryDirectory() as scratch:
             for name, found, expected in PARTS[part](args.premain.resolve(), Path(scratch)):
                 failures += found != expected

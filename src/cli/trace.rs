@@ -49,7 +49,8 @@ pub fn trace(arguments: &Arguments) -> u8 {
     let mut program = arguments.program.program();
     let tracer = Tracer::new(program.path.display().to_string(), options, sink);
     program.observer = Some(tracer.clone());
-    program.settings.count_instructions = true;
+    // Counting slows branchy code down by more than everything else here together.
+    program.settings.count_instructions |= verbose || format != Format::Text;
     if page_faults {
         program.settings.engine = EngineKind::Interpret;
     }

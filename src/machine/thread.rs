@@ -205,6 +205,9 @@ impl GuestThread {
         loop {
             let found = if let Some(exit) = exit.take() {
                 exit
+            } else if self.cpu.instructions >= self.pause_at && !self.counting {
+                // An engine that does not count would not stop, but single steps need no engine.
+                Exit::Budget
             } else {
                 let (before, until) = (self.cpu.instructions, self.budget());
                 let exit = match &self.driver {

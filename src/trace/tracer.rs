@@ -38,7 +38,7 @@ pub struct Options {
     pub page_faults: bool,
 }
 
-/// Its world must count instructions.
+/// Unless the trace is plain text, its world must count instructions.
 pub struct Tracer {
     options: Options,
     tracker: Tracker,

@@ -40,7 +40,9 @@ pub enum Detail {
     Full,
 }
 
-/// Follows every process of one world, which must count instructions. An observer passes its calls on to this.
+/// Follows every process of one world. An observer passes its calls on to this.
+///
+/// Any detail beyond the summary needs a world that counts instructions.
 pub struct Tracker {
     detail: Detail,
     symbols: OnceLock<Symbols>,
