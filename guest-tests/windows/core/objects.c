@@ -37,6 +37,8 @@ static void names(void) {
     ERR(CreateMutexA(NULL, FALSE, "core-event"));
     SHOW(WaitForSingleObject(OpenEventA(SYNCHRONIZE, FALSE, "core-event"), 0));
     ERR(OpenEventW(SYNCHRONIZE, FALSE, L"core-missing"));
+    AnyFunction last_status = NT(RtlGetLastNtStatus);
+    HEX((OpenEventW(SYNCHRONIZE, FALSE, L"core-missing"), last_status()));
     CloseHandle(CreateMutexExW(NULL, L"core-mutex", 0, MUTEX_ALL_ACCESS));
     ERR(OpenMutexA(SYNCHRONIZE, FALSE, "core-mutex"));
     IS(CreateMutexExA(NULL, "core-mutex", 0, MUTEX_ALL_ACCESS) && OpenMutexW(SYNCHRONIZE, FALSE, L"core-mutex"));

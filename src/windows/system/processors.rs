@@ -95,13 +95,13 @@ fn node_affinity(thread: &mut Thread, node: u16, result: Ptr<GroupAffinity>) -> 
     Ok(result.write(thread.memory(), affinity(mask_of_node(thread, node)?)).map(|()| Success)?)
 }
 
-fn thread_affinity(thread: &mut Thread, _thread: Ptr, result: Ptr<GroupAffinity>) -> Result<Success> {
+fn thread_affinity(thread: &mut Thread, _handle: Ptr, result: Ptr<GroupAffinity>) -> Result<Success> {
     node_affinity(thread, 0, result)
 }
 
 fn set_thread_affinity(
     thread: &mut Thread,
-    _thread: Ptr,
+    _handle: Ptr,
     new: Ptr<GroupAffinity>,
     old: Ptr<GroupAffinity>,
 ) -> Result<Success> {

@@ -21,6 +21,7 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
 };
 
 pub const NATIVE: Family = exports! { stdcall in NTDLL:
+    RtlGetLastNtStatus = get_last_status, partial("is derived from the last error");
     RtlGetLastWin32Error = get_last_error;
     RtlNtStatusToDosError = status_to_error;
     RtlNtStatusToDosErrorNoTeb = status_to_error;
@@ -38,6 +39,10 @@ struct Taken(Mutex<BTreeSet<u32>>);
 
 fn get_last_error(thread: &mut Thread) -> Result<u32> {
     Ok(thread.last_error()?.0)
+}
+
+fn get_last_status(thread: &mut Thread) -> Result<Status> {
+    Ok(thread.last_error()?.into())
 }
 
 fn set_last_error(thread: &mut Thread, code: u32) -> Result<()> {
