@@ -1,5 +1,6 @@
 // The DLL of host.c.
 // @output plugin.dll
+// @flags -fno-omit-frame-pointer
 // @symbols
 int value;
 

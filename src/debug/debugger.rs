@@ -54,8 +54,9 @@ impl Debugger {
         let guest = std::thread::Builder::new().stack_size(8 << 20).spawn(run);
         let guest = guest.map_err(|error| Stop::Host(format!("cannot start a thread: {error}")))?;
         recorder.wait_for_beginning()?;
+        let symbols = recorder.live().symbols.clone();
         Ok(Self {
-            symbols: Arc::new(Symbols::new(world.files.clone())),
+            symbols,
             world,
             is_windows,
             wants_to_stop: Box::new(|| false),

@@ -24,7 +24,9 @@ pub fn features(width: Width, is_windows: bool) -> Vec<(&'static str, Vec<Regist
         let name = width.pick("orig_eax", "orig_rax").into();
         features.push(("linux", vec![Register { name, bytes: width.bytes() as usize, slot: Slot::Unmodelled }]));
     }
-    features.extend([("segments", registers::bases(width)), ("avx", registers::avx(width))]);
+    // gdb 13 fails an assertion if a 32-bit Linux target has these.
+    features.extend(width.is_64().then(|| ("segments", registers::bases(width))));
+    features.push(("avx", registers::avx(width)));
     features
 }
 

@@ -1,22 +1,22 @@
 //! Serving gdb's remote protocol.
 
 mod description;
+mod requests;
 mod target;
 
 use std::io;
 use std::net::TcpStream;
 
 use gdbstub::common::Signal;
-use gdbstub::conn::ConnectionExt;
-use gdbstub::stub::run_blocking::{BlockingEventLoop, Event, WaitForStopReasonError};
+use gdbstub::stub::state_machine::GdbStubStateMachine as State;
 use gdbstub::stub::{DisconnectReason, GdbStub, MultiThreadStopReason};
 use gdbstub::target::ext::base::reverse_exec::ReplayLogPosition;
 use gdbstub::target::ext::breakpoints::WatchKind;
-use rustix::net::{RecvFlags, recv};
 
 use super::registers::Register;
 use super::{Console, Debugger, Error, Goal, Reason, Trigger};
 use crate::machine::Stop;
+use requests::{Requests, wants_to_stop};
 
 type StopReason = MultiThreadStopReason<u64>;
 
@@ -47,7 +47,7 @@ pub fn serve(mut debugger: Debugger, connection: TcpStream) -> io::Result<Option
         return Ok(Some(stop));
     }
     let incoming = connection.try_clone()?;
-    debugger.wants_to_stop = Box::new(move || recv(&incoming, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT).is_ok());
+    debugger.wants_to_stop = Box::new(move || wants_to_stop(&incoming));
     let features = description::features(debugger.view().memory.width(), debugger.is_windows);
     let mut session = Session {
         registers: features.into_iter().flat_map(|(_, registers)| registers).collect(),
@@ -57,13 +57,9 @@ pub fn serve(mut debugger: Debugger, connection: TcpStream) -> io::Result<Option
         action: Action::Forwards(Goal::End),
         console: Console::new(debugger),
     };
-    let ending = GdbStub::new(connection).run_blocking::<Session>(&mut session);
+    let ending = session.converse(connection).map_err(|error| io::Error::other(error.to_string()))?;
     let debugger = session.console.debugger;
-    match ending {
-        Ok(DisconnectReason::Disconnect) => Ok(Some(debugger.detach())),
-        Err(error) if !error.is_connection_error() => Err(io::Error::other(error.to_string())),
-        _ => Ok(debugger.outcome()),
-    }
+    Ok(if ending == DisconnectReason::Disconnect { Some(debugger.detach()) } else { debugger.outcome() })
 }
 
 /// gdb numbers signals in its own way, which agrees with Linux's on the first fifteen but for these.
@@ -129,27 +125,24 @@ impl Session {
         let mut breakpoints = self.console.debugger.breakpoints().iter();
         breakpoints.any(|breakpoint| breakpoint.number == number && matches!(breakpoint.trigger, Trigger::Address(_)))
     }
-}
 
-impl BlockingEventLoop for Session {
-    type Target = Self;
-    type Connection = TcpStream;
-    type StopReason = StopReason;
-
-    fn wait_for_stop_reason(
-        session: &mut Self,
-        connection: &mut TcpStream,
-    ) -> Result<Event<StopReason>, WaitForStopReasonError<Error, io::Error>> {
-        match session.act().map_err(WaitForStopReasonError::Target)? {
-            // The byte that broke in has only been peeked at.
-            StopReason::SignalWithThread { signal: Signal::SIGINT, .. } => {
-                ConnectionExt::read(connection).map(Event::IncomingData).map_err(WaitForStopReasonError::Connection)
-            }
-            stop => Ok(Event::TargetStopped(stop)),
+    fn converse(&mut self, connection: TcpStream) -> Result<DisconnectReason, Box<dyn std::error::Error>> {
+        let mut requests = Requests::new(connection.try_clone()?);
+        let mut state = GdbStub::new(connection).run_state_machine(self)?;
+        loop {
+            state = match state {
+                State::Idle(gdb) => match requests.next_byte(self.console.view()) {
+                    Some(byte) => gdb.incoming_data(self, byte)?,
+                    None => return Ok(DisconnectReason::Kill),
+                },
+                State::Running(gdb) => {
+                    let stop = self.act()?;
+                    gdb.report_stop(self, stop)?
+                }
+                // The move has stopped already, having peeked at the request.
+                State::CtrlCInterrupt(gdb) => gdb.interrupt_handled(self, None::<StopReason>)?,
+                State::Disconnected(gdb) => return Ok(gdb.get_reason()),
+            };
         }
-    }
-
-    fn on_interrupt(session: &mut Self) -> Result<Option<StopReason>, Error> {
-        Ok(session.explain(&Reason::Interrupted, false))
     }
 }

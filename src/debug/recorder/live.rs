@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::cpu::Cpu;
+use crate::cpu::{Cpu, Exit, Fault};
 use crate::debug::journal::{Checkpoint, Content, Effect, Entry, Journal, Note, Registers, Scene, Threads};
 use crate::debug::lookout::{Lookout, Reason, StopPoints};
 use crate::machine::{Machine, Stop};
 use crate::memory::{Layout, MapError, MemoryObserver};
+use crate::symbols::Symbols;
 use crate::trace::{Phase, Record};
 
 /// The oldest history is dropped to stay within this.
@@ -47,6 +48,7 @@ impl MemoryObserver for Writes {
 
 pub struct Live {
     pub machine: Arc<Machine>,
+    pub symbols: Arc<Symbols>,
     pub journal: Journal,
     /// As the journal leaves them.
     pub threads: Threads,
@@ -55,6 +57,8 @@ pub struct Live {
     /// Why it last stopped.
     pub reason: Reason,
     pub stop_points: StopPoints,
+    /// Whether the last entry is a run that did not end in a trap, and so can be extended.
+    run_is_open: bool,
     scene: Arc<Scene>,
     writes: Arc<Writes>,
 }
@@ -65,12 +69,14 @@ impl Live {
         machine.memory.set_observer(writes.clone());
         let mut live = Self {
             machine: machine.clone(),
+            symbols: Arc::new(Symbols::new(machine.world.files.clone())),
             journal: Journal::default(),
             threads: Threads::new(),
             lookout: None,
             reason: Reason::Beginning,
             stop_points: StopPoints::new(machine.code.clone()),
             scene: Arc::new(Scene { modules: Arc::new([]), threads: Vec::new(), phase: Phase::Load }),
+            run_is_open: false,
             writes,
         };
         live.add_note(None, Note::Beginning);
@@ -106,7 +112,12 @@ impl Live {
         self.add(Some((thread, cpu)), Content::Run { instructions: 0, faulted: false });
     }
 
-    pub fn extend_run(&mut self, executed: u64, then_faulted: bool) {
+    pub fn extend_run(&mut self, executed: u64, exit: Exit) {
+        self.run_is_open = matches!(exit, Exit::Budget | Exit::StopPoint | Exit::Interrupted);
+        let then_faulted = match exit {
+            Exit::Fault(Fault::Breakpoint | Fault::Overflow | Fault::SingleStep) => executed == 0,
+            exit => matches!(exit, Exit::Fault(_)),
+        };
         if let Some(Entry { content: Content::Run { instructions, faulted }, .. }) = self.journal.last_mut() {
             (*instructions, *faulted) = (*instructions + executed, then_faulted);
         }
@@ -135,10 +146,11 @@ impl Live {
             lookout.follow(&self.scene, &mut self.stop_points);
         }
         let (last, checkpoint) = (self.journal.last(), self.is_checkpoint_due());
-        let is_open_run = |content: &Content| matches!(content, Content::Run { faulted: false, .. });
-        let goes_on = last.is_some_and(|last| is_open_run(&last.content) && Arc::ptr_eq(&last.scene, &self.scene));
+        let is_run = matches!(content, Content::Run { .. });
+        let was_open = std::mem::replace(&mut self.run_is_open, is_run);
+        let goes_on = was_open && is_run && last.is_some_and(|last| Arc::ptr_eq(&last.scene, &self.scene));
         let nothing_new = thread == last_thread && effects.is_empty() && registers.is_none();
-        if goes_on && nothing_new && is_open_run(&content) && !checkpoint {
+        if goes_on && nothing_new && !checkpoint {
             return recorded;
         }
         let (start, entry) = (last.map(Entry::end).unwrap_or_default(), self.journal.next_number());
@@ -171,6 +183,7 @@ impl Live {
         let modules = self.machine.modules.read();
         if !modules.iter().map(Arc::as_ptr).eq(self.scene.modules.iter().map(Arc::as_ptr)) {
             Arc::make_mut(&mut self.scene).modules = modules.as_slice().into();
+            modules.iter().for_each(|module| self.symbols.note_mapping(module, &self.machine.memory));
         }
         // The thread that ran last stays, so that there is one to look at when the program has ended.
         if self.threads.len() > 1 {

@@ -14,7 +14,7 @@ pub use live::Live;
 
 use super::journal::Note;
 use super::lookout::{Goal, Lookout, Reason};
-use crate::cpu::{Cpu, Executor, Exit, Fault, reg};
+use crate::cpu::{Cpu, Executor, Exit, reg};
 use crate::machine::{Driver, Event, GuestThread, Machine, Observer, Stop};
 use crate::memory::Memory;
 use crate::symbols::disassemble;
@@ -224,11 +224,7 @@ fn run_watched(
                 exit => exit,
             }
         };
-        let faulted = match exit {
-            Exit::Fault(Fault::Breakpoint | Fault::Overflow | Fault::SingleStep) => cpu.instructions == before,
-            exit => matches!(exit, Exit::Fault(_)),
-        };
-        live.extend_run(cpu.instructions - before, faulted);
+        live.extend_run(cpu.instructions - before, exit);
         if exit != Exit::Budget {
             return Some(exit);
         }
