@@ -19,7 +19,7 @@ DRIVER = Path(__file__).resolve().parent.parent / "support" / "unittest_driver.p
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "premain-cpython"
 PYTHON = "/usr/bin/python3.11"
 MODULES = ["os", "posix", "signal", "threading", "subprocess", "mmap", "select", "time"]
-QUICK_MODULES = ["os", "posix", "mmap", "time"]
+QUICK_MODULES = ["os", "posix", "mmap"]
 # Patterns of test names, with why they do not pass.
 EXCEPTIONS = {
     r"test_os\.TestSendfile\.": "needs TCP, and the sandbox has no network",
