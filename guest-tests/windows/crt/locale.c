@@ -36,7 +36,7 @@ static void classes(void) {
     unsigned short *table = P(__pctype_func)(), *wide_table = P(__pwctype_func)();
     SHOW("tables", table[-1], table['5'], table['!'], table['g'] & 0xff, wide_table['G'] & 0xff);
     if (!ucrt) SHOW("exported tables", (*(unsigned short **)find("_pctype"))['5'], ((unsigned short *)find("_ctype"))['5' + 1]);
-    if (!ucrt && sizeof(void *) == 4) SHOW("accessors", P(__p__pctype)() == find("_pctype"), P(__p___mb_cur_max)() == find("__mb_cur_max"));
+    if (!ucrt && sizeof(void *) == 4) SHOW("accessors", (*CALL(unsigned short **, "__p__pctype")())['5'], *CALL(int *, "__p___mb_cur_max")());
     if (ucrt) SHOW("by name", I(wctype)("digit") & 0xffff, I(wctype)("none") & 0xffff, I(towctrans)('a', I(wctrans)("toupper")) & 0xffff);
 }
 

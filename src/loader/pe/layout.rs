@@ -77,6 +77,7 @@ sparse_struct! {
         loader_data: Ptr<LoaderData> = (0xc, 0x18),
         process_parameters: Ptr<ProcessParameters> = (0x10, 0x20),
         process_heap: Word = (0x18, 0x30),
+        has_had_threads: u8 = (0x3c, 0x70),
         processor_count: u32 = (0x64, 0xb8),
         major_version: u32 = (0xa4, 0x118),
         minor_version: u32 = (0xa8, 0x11c),

@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::{ThreadObject, fls, on_interrupt, process_object, run_apcs, tls};
+use crate::loader::pe::layout::Peb;
 use crate::machine::{GuestThread, Stop};
+use crate::memory::Ptr;
 use crate::windows::api::{Failure, Result, Task};
 use crate::windows::codes::Status;
 use crate::windows::{Process, Thread, library, sync, time};
@@ -76,6 +78,8 @@ pub fn spawn_with(
 ) -> Result<Arc<ThreadObject>> {
     let process = parent.clone();
     let object = ThreadObject::new(&process);
+    // From now on the C runtime's shortcuts leave streams to the functions that lock them.
+    Peb::has_had_threads(Ptr::new(process.peb), process.machine.width()).write(&process.machine.memory, 1)?;
     let environment = library::create_thread_environment(&process, object.id, stack_size)?;
     let (teb, threads) = (environment.teb, parent.state::<Threads>());
     object.control.lock().teb = teb;

@@ -11,6 +11,7 @@ std::arch::global_asm!(
     include_str!("macros.s"),
     ".macro premain_shortcuts R, A, B, C, SP, WORD, TEB",
     include_str!("memory.s"),
+    include_str!("runtime.s"),
     include_str!("sort.s"),
     include_str!("thread.s"),
     ".endm",
@@ -29,7 +30,7 @@ std::arch::global_asm!(
     size = const TABLE_SIZE,
 );
 
-const TABLE_SIZE: usize = 6144;
+const TABLE_SIZE: usize = 7168;
 
 unsafe extern "C" {
     /// Records of a width in bits, the lengths of a name and of code in 8 and 16 bits, the name, and the code.
@@ -40,6 +41,9 @@ unsafe extern "C" {
 pub fn shortcut(export: &str, width: Width) -> &'static [u8] {
     match export {
         "memmove" => find("memcpy", width),
+        "fgetc" | "getc" | "_fgetc_nolock" | "_getc_nolock" => find("fgetc", width),
+        "fputc" | "putc" | "_fputc_nolock" | "_putc_nolock" => find("fputc", width),
+        "tolower" | "toupper" | "strncmp" | "sqrt" | "floor" | "ceil" => find(export, width),
         "memcpy"
         | "memset"
         | "memcmp"
