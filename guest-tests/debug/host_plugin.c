@@ -1,6 +1,6 @@
-// The DLL of host.c.
+// The DLL of host.c. At -O0 the constructor has a frame, which gdb needs to get past it in 32-bit code.
 // @output plugin.dll
-// @flags -fno-omit-frame-pointer
+// @flags -O0
 // @symbols
 int value;
 

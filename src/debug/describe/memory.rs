@@ -54,7 +54,7 @@ impl Console {
         for step in &steps {
             let next = step.frame().map_or("not present".into(), |frame| format!("frame {frame:#x}"));
             let (level, table, index, entry) = (step.level, step.table, step.index, step.entry);
-            lines.push(format!("  {level:<23} at {table:#07x}, entry {index:>4} = {entry:#018x}: {next}"));
+            lines.push(format!("  {level:<23} {table:#07x}[{index:>4}] = {entry:#018x}: {next}"));
         }
         if let Some(frame) = steps.last().and_then(|step| step.frame()) {
             let offset = address % PAGE_SIZE;

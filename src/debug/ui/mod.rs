@@ -8,6 +8,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
 use ratatui::DefaultTerminal;
@@ -100,18 +101,18 @@ impl Ui {
 
     /// Takes over the terminal until the user quits. It is restored on every way out, a panic included.
     pub fn run(mut self, commands: &[String]) -> io::Result<Option<Stop>> {
-        self.console.debugger.wants_to_stop = Box::new(break_key_was_pressed);
         let result = ratatui::try_init().and_then(|mut terminal| self.converse(&mut terminal, commands));
         ratatui::restore();
         result.map(|()| self.console.debugger.outcome())
     }
 
     fn converse(&mut self, terminal: &mut DefaultTerminal, commands: &[String]) -> io::Result<()> {
-        let mut commands = commands.iter().cloned();
+        let (mut commands, (sender, typed_ahead)) = (commands.iter().cloned(), channel());
+        self.console.debugger.wants_to_stop = Box::new(move || break_key_was_pressed(&sender));
         while !self.console.has_quit {
             terminal.draw(|frame| self.draw(frame))?;
             let command = match commands.next() {
-                None if let Event::Key(key) = event::read()? => self.press(key),
+                None if let Event::Key(key) = typed_ahead.try_recv().or_else(|_| event::read())? => self.press(key),
                 command => command,
             };
             if let Some(command) = command {
@@ -169,11 +170,17 @@ impl Ui {
     }
 }
 
-/// Other keys that are pressed during a long move are dropped.
-fn break_key_was_pressed() -> bool {
-    let mut pending = std::iter::from_fn(|| event::poll(Duration::ZERO).ok()?.then(event::read)?.ok());
-    pending.any(|event| {
-        let Event::Key(key) = event else { return false };
+/// Keeps the other events for when the move is over.
+fn break_key_was_pressed(typed_ahead: &Sender<Event>) -> bool {
+    let is_break = |key: KeyEvent| {
         key.code == KeyCode::Esc || (key.code, key.modifiers) == (KeyCode::Char('c'), KeyModifiers::CONTROL)
-    })
+    };
+    while event::poll(Duration::ZERO).unwrap_or(false) {
+        match event::read() {
+            Ok(Event::Key(key)) if is_break(key) => return true,
+            Ok(event) => _ = typed_ahead.send(event),
+            Err(_) => return true,
+        }
+    }
+    false
 }
