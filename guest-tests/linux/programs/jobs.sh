@@ -12,7 +12,7 @@ trap 'echo trapped' USR1
     until [[ $(jobs -s) ]]; do sleep 0.05; done
     bg >/dev/null
     kill %%
-    wait -f $!
+    wait $!
     echo "job ended with $?"
 } 2>/dev/null
 coproc cat
