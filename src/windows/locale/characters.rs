@@ -89,13 +89,15 @@ fn get_types_in_locale<C: Char>(
     get_types(thread, kind, text, count, types)
 }
 
+type Mapping = fn(u16) -> u16;
+
 fn map_units(mut text: Vec<u16>, flags: u32) -> Result<Vec<u16>> {
     const LOWERCASE: u32 = 0x100;
     const UPPERCASE: u32 = 0x200;
     const BYTEREV: u32 = 0x800;
     const LINGUISTIC_CASING: u32 = 0x100_0000;
     let plain = |unit: u16| char::from_u32(unit.into()).and_then(base_letter).map_or(unit, |letter| letter as u16);
-    let steps: [(u32, fn(u16) -> u16); 4] =
+    let steps: [(u32, Mapping); 4] =
         [(NORM_IGNORENONSPACE, plain), (LOWERCASE, lower), (UPPERCASE, upper), (BYTEREV, u16::swap_bytes)];
     let known = steps.iter().fold(NORM_IGNORESYMBOLS | LINGUISTIC_CASING, |known, step| known | step.0);
     if flags == 0 || flags & !known != 0 || flags & (LOWERCASE | UPPERCASE) == LOWERCASE | UPPERCASE {

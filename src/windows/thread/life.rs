@@ -163,10 +163,11 @@ pub async fn exit_process<T>(task: &mut Task, code: u32) -> Result<T> {
     let _loader = library::lock_loader(task)?;
     let (process, id) = (task.process.clone(), task.handle.id());
     let state = process.state::<Threads>();
-    let living = state.living.lock();
-    let first = state.exit.set((id, code)).is_ok();
-    let others: Vec<_> = living.values().filter(|other| other.id != id).cloned().collect();
-    drop(living);
+    let (first, others) = {
+        let living = state.living.lock();
+        let others: Vec<_> = living.values().filter(|other| other.id != id).cloned().collect();
+        (state.exit.set((id, code)).is_ok(), others)
+    };
     if first {
         others.iter().for_each(|other| other.terminate(code));
         others.iter().try_for_each(|other| other.wait_until_ended(task))?;
