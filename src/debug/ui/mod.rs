@@ -112,7 +112,9 @@ impl Ui {
         while !self.console.has_quit {
             terminal.draw(|frame| self.draw(frame))?;
             let command = match commands.next() {
-                None if let Event::Key(key) = typed_ahead.try_recv().or_else(|_| event::read())? => self.press(key),
+                None if let Event::Key(key) = typed_ahead.try_recv().or_else(|_| next_event(terminal))? => {
+                    self.press(key)
+                }
                 command => command,
             };
             if let Some(command) = command {
@@ -168,6 +170,19 @@ impl Ui {
         let read = self.guest_output.read_at(&mut bytes, len.saturating_sub(OUTPUT_BYTES)).unwrap_or(0);
         String::from_utf8_lossy(&bytes[..read]).lines().map(|line| printable(&line.replace('\t', "    "))).collect()
     }
+}
+
+/// Watches the size itself, because the guest's system takes over the host's signals, SIGWINCH among them.
+fn next_event(terminal: &mut DefaultTerminal) -> io::Result<Event> {
+    const RESIZE_INTERVAL: Duration = Duration::from_millis(100);
+    let drawn = terminal.get_frame().area().as_size();
+    while !event::poll(RESIZE_INTERVAL)? {
+        let size = terminal.size()?;
+        if size != drawn {
+            return Ok(Event::Resize(size.width, size.height));
+        }
+    }
+    event::read()
 }
 
 /// Keeps the other events for when the move is over.
