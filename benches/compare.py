@@ -120,14 +120,9 @@ def runners(job: Job, premain: list[str], qemu: bool) -> dict[str, list[str]]:
 
 def measure(command: list[str | Path]) -> tuple[float, str]:
     """Seconds, and a digest of the outcome."""
-    with open(CACHE / "output", "w+b") as output:
-        start = time.perf_counter()
-        status = subprocess.run(
-            command, cwd=CACHE, input=b"", stdout=output, stderr=subprocess.PIPE, check=False
-        ).returncode
-        seconds = time.perf_counter() - start
-        output.seek(0)
-        return seconds, f"{status} {hashlib.file_digest(output, 'sha1').hexdigest()}"
+    start = time.perf_counter()
+    done = subprocess.run(command, cwd=CACHE, input=b"", capture_output=True, check=False)
+    return time.perf_counter() - start, f"{done.returncode} {hashlib.sha1(done.stdout).hexdigest()}"
 
 
 def peak_megabytes(command: list[str | Path]) -> float:
