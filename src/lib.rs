@@ -28,6 +28,7 @@
 //!
 //! Any number of guests can run at once, on any threads. The API is what this page lists: the hidden modules are the
 //! implementation, and change without notice.
+#![allow(rustdoc::private_intra_doc_links, reason = "the hidden modules are read in the source")]
 
 // The modules are layers. Each depends only on those before it: host, memory, cpu, image, fs, machine, loader, windows,
 // linux, process, symbols, inspect, trace, embed, debug, cli.
