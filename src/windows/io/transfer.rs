@@ -134,9 +134,9 @@ fn overlapped_result(
             return Err(Error::IO_INCOMPLETE.into());
         }
         let awaited = thread.any_object(if before.event == Handle::NULL { handle } else { before.event })?;
-        match sync::wait_for(thread, &[awaited], false, sync::deadline(thread, timeout), alertable)? {
-            reason @ (Status::TIMEOUT | Status::USER_APC) => return Err(wait_error(reason).into()),
-            _ => {}
+        let reason = sync::wait_for(thread, &[awaited], false, sync::deadline(thread, timeout), alertable)?;
+        if matches!(reason, Status::TIMEOUT | Status::USER_APC) {
+            return Err(wait_error(reason).into());
         }
     }
     // Read after the status was, since the count is written before it.
