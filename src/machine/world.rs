@@ -24,6 +24,11 @@ pub trait Observer: Send + Sync {
         false
     }
 
+    /// Whether even the calls that built-in functions answer in guest code have to reach `wants_call`.
+    fn watches_every_call(&self) -> bool {
+        false
+    }
+
     /// The thread is about to execute the instruction at a stop point, or has reached its `pause_at`.
     fn paused(&self, _thread: &mut GuestThread) {}
 

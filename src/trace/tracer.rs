@@ -180,6 +180,10 @@ impl Observer for Tracer {
         Tracker::wants_call(name) || self.options.calls.as_ref().is_some_and(|filter| filter.matches(name))
     }
 
+    fn watches_every_call(&self) -> bool {
+        self.options.calls.is_some()
+    }
+
     fn paused(&self, thread: &mut GuestThread) {
         let records = self.tracker.paused(thread);
         self.report(&thread.machine, &records);

@@ -161,7 +161,7 @@ impl Loader {
     }
 
     fn try_built_in(&self, name: &str, attempts: &mut Vec<Attempt>) -> Option<Source> {
-        let dll = self.system.built_in(name, self.machine.width());
+        let dll = self.system.built_in(name, &self.machine);
         attempts.push(if dll.is_some() { Attempt::BuiltIn } else { Attempt::NotBuiltIn });
         dll.map(Source::BuiltIn)
     }

@@ -30,9 +30,10 @@ pub struct Stack {
 
 /// Creates a stack with at least `reserve` usable bytes.
 pub fn create_stack(machine: &Machine, reserve: u64) -> Result<Stack, MapError> {
-    let (memory, within, alignment) = (&machine.memory, 0..u64::MAX, ALLOCATION_GRANULARITY);
+    let (memory, alignment) = (&machine.memory, ALLOCATION_GRANULARITY);
     let size = reserve.clamp(SMALLEST, memory.user_range().end).next_multiple_of(alignment) + OVERFLOW_ROOM;
-    let place = if machine.width().is_64() { Place::Highest { within, alignment } } else { Place::anywhere(alignment) };
+    // Low in both widths, as on Windows without high-entropy ASLR: some programs keep a stack address in a `long`.
+    let place = Place::anywhere(alignment);
     let origin = Origin::new(RegionKind::Stack, "stack");
     let allocation = memory.map(place, size, Protection::READ_WRITE, Backing::Reserved, origin)?;
     let stack = Stack { allocation, limit: allocation + OVERFLOW_ROOM, base: allocation + size };

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use crate::image::Pe;
 use crate::machine::{Machine, Module};
-use crate::memory::Width;
 
 /// DLL names are in lower case, with their extension.
 pub trait System: Sync {
@@ -15,7 +14,7 @@ pub trait System: Sync {
     /// `None` if no such DLL is built in.
     fn precedence(&self, name: &str) -> Option<Precedence>;
 
-    fn built_in(&self, name: &str, width: Width) -> Option<Arc<dyn BuiltIn>>;
+    fn built_in(&self, name: &str, machine: &Machine) -> Option<Arc<dyn BuiltIn>>;
 
     fn processor_count(&self, machine: &Machine) -> u32;
 

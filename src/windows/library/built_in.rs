@@ -58,8 +58,9 @@ impl System for Windows {
         KnownDll::find(name).map(|_| Precedence::SystemFolder)
     }
 
-    fn built_in(&self, name: &str, width: Width) -> Option<Arc<dyn BuiltIn>> {
-        Some(Arc::new(Dll::new(name, KnownDll::find(name)?, width)))
+    fn built_in(&self, name: &str, machine: &Machine) -> Option<Arc<dyn BuiltIn>> {
+        let traced = machine.world.observer.as_ref().is_some_and(|observer| observer.watches_every_call());
+        Some(Arc::new(Dll::new(name, KnownDll::find(name)?, machine.width(), traced)))
     }
 
     fn processor_count(&self, machine: &Machine) -> u32 {
@@ -92,6 +93,7 @@ struct Dll {
     name: String,
     path: String,
     known: KnownDll,
+    traced: bool,
     declared: FxHashMap<&'static [u8], (&'static str, u64)>,
     image: Arc<Pe>,
     export_table: Range<u64>,
@@ -100,13 +102,13 @@ struct Dll {
 }
 
 impl Dll {
-    fn new(name: &str, known: KnownDll, width: Width) -> Self {
+    fn new(name: &str, known: KnownDll, width: Width, traced: bool) -> Self {
         let exports: Vec<_> = declarations(width, |dlls| dlls.contains(&stem(name))).collect();
         let mut declared = FxHashMap::with_capacity_and_hasher(exports.len(), <_>::default());
         let mut code = host_call_instruction(CALLBACK_RETURN).to_vec();
         for &(number, export) in exports.iter().filter(|(_, export)| matches!(export.body, Body::Function { .. })) {
             declared.insert(export.name.as_bytes(), (export.name, CALLBACK_RETURN_RVA + align(&mut code)));
-            export.write_stub(number, width, &mut code);
+            export.write_stub(number, width, traced, &mut code);
         }
 
         let mut end = CALLBACK_RETURN_RVA;
@@ -144,6 +146,7 @@ impl Dll {
             name: name.into(),
             path: path::join(path::SYSTEM_FOLDER, name),
             known,
+            traced,
             declared,
             image: Arc::new(Pe::parse(Arc::new(file)).expect("the image writer's headers are sound")),
             export_table,
@@ -167,7 +170,7 @@ impl Dll {
                 None => {
                     let rva = self.known_code.start + align(&mut code);
                     match lent.get(export.name) {
-                        Some((number, function)) => function.write_stub(*number, width, &mut code),
+                        Some((number, function)) => function.write_stub(*number, width, self.traced, &mut code),
                         None => code.extend(trap_stub(&self.name, export.name)),
                     }
                     rva
@@ -252,7 +255,7 @@ mod tests {
     #[test]
     fn every_dll_fits_its_estimates() {
         for (name, width) in known::dll_names().flat_map(|name| WIDTHS.map(|width| (name, width))) {
-            let dll = Dll::new(name, KnownDll::find(name).unwrap(), width);
+            let dll = Dll::new(name, KnownDll::find(name).unwrap(), width, false);
             let (table, code) = dll.write_known();
             assert!(table.len() <= dll.export_table.clone().count(), "{name}'s export table");
             assert!(code.len() <= dll.known_code.clone().count(), "{name}'s code");

@@ -21,6 +21,7 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
 };
 
 pub const NATIVE: Family = exports! { stdcall in NTDLL:
+    NtPowerInformation = power_information, partial("refuses every query");
     NtQuerySystemInformation = nt_query, partial("basic information only");
 };
 
@@ -94,6 +95,10 @@ fn nt_query(thread: &mut Thread, class: u32, buffer: Ptr, capacity: u32, length:
         processor_count: processor_count(&thread.machine) as u8,
     };
     return_information(thread.memory(), &encode(&value, thread.width()), buffer, capacity, length)
+}
+
+fn power_information(_: &mut Thread, _level: u32, _in: Ptr, _in_size: u32, _out: Ptr, _size: u32) -> Result<Status> {
+    Err(Status::NOT_SUPPORTED.into())
 }
 
 /// The memory limit if there is one, else the host's memory, or a fixed amount in deterministic mode.
