@@ -170,7 +170,7 @@ static unsigned jit(int scale) {
     return total;
 }
 
-static unsigned one_thread(int scale) { return mandelbrot<double>(scale) + mandelbrot<double>(scale); }
+static unsigned one_thread(int scale) { return mandelbrot<double>(2 * scale); }
 
 static unsigned two_threads(int scale) {
     static int shared_scale = scale;
