@@ -2,7 +2,7 @@
 """Time programs natively (or under Wine), under qemu-user and under premain, interleaved.
 
 Prints a Markdown table for each group, and fails if the outputs differ. Needs Debian's qemu-user, wine, lua5.4,
-sqlite3, python3, xz-utils, bzip2, zstd, g++-multilib and MinGW-w64. Sources come from crates.io and the corpus.
+sqlite3, python3, xz-utils, bzip2, zstd, g++-12-multilib and MinGW-w64. Sources come from crates.io and the corpus.
 """
 
 import argparse
