@@ -9,6 +9,7 @@ mod information;
 pub use characters::character_type;
 pub use collation::{NORM_IGNORECASE, collate};
 use data::Locale;
+pub use data::{DAYS, MONTHS};
 
 use super::Thread;
 use super::api::{Argument, Family, Result, Str};

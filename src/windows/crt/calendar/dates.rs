@@ -7,11 +7,12 @@ use crate::windows::Thread;
 use crate::windows::api::{Family, Result, Str, exports};
 use crate::windows::crt::errors::{Code, DONE, EINVAL, ERANGE, Nullable, Posix, errno, invalid, require};
 use crate::windows::crt::pure::calendar::Tm;
-use crate::windows::crt::pure::strftime::{self, Context, MONTHS, WEEKDAYS};
+use crate::windows::crt::pure::strftime::{self, Context};
 use crate::windows::crt::pure::unit::{Unit, units};
 use crate::windows::crt::runtime::{Buffer, Crt};
 use crate::windows::crt::text::{self, Capacity};
 use crate::windows::crt::{CRT, GLOBAL_LOCALE, MSVCRT, allocator, locale};
+use crate::windows::locale::{DAYS, MONTHS};
 
 pub const FAMILIES: [Family; 2] = [
     exports! { cdecl in CRT:
@@ -161,6 +162,6 @@ fn today<U: Unit, const DATE: bool>(thread: &mut Thread, to: Ptr<U>) -> Result<P
 
 /// For the C++ library: `:Sun:Sunday:Mon:Monday…`
 fn names<U: Unit, const OF_MONTHS: bool>(thread: &mut Thread) -> Result<Ptr<U>> {
-    let names: &[&str] = if OF_MONTHS { &MONTHS } else { &WEEKDAYS };
+    let names: &[&str] = if OF_MONTHS { &MONTHS } else { &DAYS };
     allocator::duplicate(thread, &units(names.iter().map(|name| format!(":{}:{name}", &name[..3])).collect::<String>()))
 }

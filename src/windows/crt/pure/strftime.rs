@@ -3,22 +3,7 @@
 use super::calendar::{Tm, is_leap};
 use super::printf::Cursor;
 use super::unit::Unit;
-
-pub const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
-pub const MONTHS: [&str; 12] = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-];
+use crate::windows::locale::{DAYS, MONTHS};
 
 pub struct Context<'a> {
     pub time: &'a Tm,
@@ -59,8 +44,8 @@ impl Context<'_> {
         let (hour, year_day) = (within(time.hour, 0, 23), within(time.year_day, 0, 365));
         let year = within(time.year, -1900, 8099).map(|year| year + 1900);
         Some(match conversion {
-            b'a' => WEEKDAYS[weekday? as usize][..3].into(),
-            b'A' => WEEKDAYS[weekday? as usize].into(),
+            b'a' => DAYS[weekday? as usize][..3].into(),
+            b'A' => DAYS[weekday? as usize].into(),
             b'b' => MONTHS[month? as usize][..3].into(),
             b'B' => MONTHS[month? as usize].into(),
             b'c' if alternate => nested("%#x %X")?,
