@@ -13,6 +13,8 @@ const ARGUMENT_REGISTERS: [usize; 4] = [RCX, RDX, R8, R9];
 /// A cursor over the arguments of the call that is being made.
 pub struct Arguments<'a> {
     thread: &'a GuestThread,
+    /// The name that the function was called by, for parameters that only some of its names take.
+    pub function: &'static str,
     index: usize,
     /// 64-bit callers leave stack slots for the register arguments too.
     stack: VaList,
@@ -20,8 +22,9 @@ pub struct Arguments<'a> {
 
 impl<'a> Arguments<'a> {
     #[inline]
-    pub fn new(thread: &'a GuestThread) -> Self {
-        Self { thread, index: 0, stack: VaList(thread.cpu.stack_pointer().wrapping_add(thread.width().bytes())) }
+    pub fn new(thread: &'a GuestThread, function: &'static str) -> Self {
+        let stack = VaList(thread.cpu.stack_pointer().wrapping_add(thread.width().bytes()));
+        Self { thread, function, index: 0, stack }
     }
 
     /// The next argument's bits. `size` is its size in a 32-bit guest.
@@ -190,7 +193,7 @@ impl Argument for VarArgs {
 
     /// Stores the remaining register arguments in their stack slots, as a compiled variadic function does.
     fn take(arguments: &mut Arguments) -> Result<Self, PageFault> {
-        let Arguments { thread, index, stack } = *arguments;
+        let Arguments { thread, index, stack, .. } = *arguments;
         if thread.width().is_64() {
             for (slot, &register) in ARGUMENT_REGISTERS.iter().skip(index).enumerate() {
                 thread.memory().write(stack.0.wrapping_add(slot as u64 * 8), thread.cpu.gpr[register])?;

@@ -106,36 +106,42 @@ pub fn all_exports() -> &'static [(&'static [&'static str], &'static Export)] {
 ///
 /// - `Name = function;`, `"??3@YAXPAX@Z" = function;` or `Name = function<u16, true>;`
 /// - `NameA / NameW = function;` for `function::<u8>` and `function::<u16>`
-/// - either, followed by `, partial("what is missing")` or `, only(Width::Bits32)`
+/// - `name | alias = function;` or `strlen / wcslen | alias / wide_alias = function;`
+/// - any of those, followed by `, partial("what is missing")` or `, only(Width::Bits32)`
 macro_rules! exports {
     ($convention:ident in $dlls:path: $(
-        $name:tt $(/ $wide:tt)? = $function:ident $(<$($generic:tt),+>)? $(, $option:ident($value:expr))*;
+        $($name:tt $(/ $wide:tt)?)|+ = $function:ident $(<$($generic:tt),+>)? $(, $option:ident($value:expr))*;
     )*) => {
         $crate::windows::api::Family { dlls: $dlls, lines: &[$(
-            $crate::windows::api::export!($convention, $name $(/ $wide)?, $function [$($($generic),+)?] [$($option($value))*])
+            $crate::windows::api::export!(
+                $convention, $([$name $($wide)?])+, $function, [$($($generic),+)?], [$($option($value))*]
+            )
         ),*] }
     };
 }
 
 /// One line of [`exports!`].
 macro_rules! export {
-    ($convention:ident, $narrow:tt / $wide:tt, $function:ident [$($generic:tt),*] $options:tt) => {
-        &[
-            $crate::windows::api::export!(@one $convention, $narrow, $function::<u8 $(, $generic)*>, $options),
-            $crate::windows::api::export!(@one $convention, $wide, $function::<u16 $(, $generic)*>, $options),
-        ]
+    ($convention:ident, $([$narrow:tt $wide:tt])+, $function:ident, $generics:tt, $options:tt) => {{
+        const NARROW: $crate::windows::api::Body = $crate::windows::api::export!(@body $convention $function [u8] $generics);
+        const WIDE: $crate::windows::api::Body = $crate::windows::api::export!(@body $convention $function [u16] $generics);
+        &[$(
+            $crate::windows::api::export!(@one $narrow, NARROW, $options),
+            $crate::windows::api::export!(@one $wide, WIDE, $options),
+        )+]
+    }};
+    ($convention:ident, $([$name:tt])+, $function:ident, $generics:tt, $options:tt) => {{
+        const BODY: $crate::windows::api::Body = $crate::windows::api::export!(@body $convention $function [] $generics);
+        &[$($crate::windows::api::export!(@one $name, BODY, $options)),+]
+    }};
+    (@body $convention:ident $function:ident [$($unit:ty)?] [$($generic:tt),*]) => {
+        $crate::windows::api::Body::Function {
+            call: |thread, export| $crate::windows::api::Function::call($function::<$($unit,)? $($generic),*>, thread, export),
+            popped: $crate::windows::api::export!(@popped $convention $function::<$($unit,)? $($generic),*>),
+        }
     };
-    ($convention:ident, $name:tt, $function:ident [$($generic:tt),*] $options:tt) => {
-        &[$crate::windows::api::export!(@one $convention, $name, $function::<$($generic),*>, $options)]
-    };
-    (@one $convention:ident, $name:tt, $function:expr, [$($option:ident($value:expr))*]) => {
-        $crate::windows::api::Export::new(
-            $crate::windows::api::export!(@name $name),
-            $crate::windows::api::Body::Function {
-                call: |thread, export| $crate::windows::api::Function::call($function, thread, export),
-                popped: $crate::windows::api::export!(@popped $convention $function),
-            },
-        )$(.$option($value))*
+    (@one $name:tt, $body:ident, [$($option:ident($value:expr))*]) => {
+        $crate::windows::api::Export::new($crate::windows::api::export!(@name $name), $body)$(.$option($value))*
     };
     (@name $name:ident) => { stringify!($name) };
     (@name $name:literal) => { $name };

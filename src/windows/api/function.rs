@@ -57,7 +57,7 @@ macro_rules! arities {
         }
     };
     (@take $thread:ident $export:ident $traced:ident $($type:ident $value:ident)*) => {
-        let _cursor = &mut Arguments::new($thread);
+        let _cursor = &mut Arguments::new($thread, $export.name);
         $(let $value = $type::take(_cursor)?;)*
         let $traced = $thread.machine.world.wants_call($export.name)
             .then(|| <[String]>::join(&[$($value.describe($thread.memory())),*], ", "));
