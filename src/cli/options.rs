@@ -45,6 +45,12 @@ pub struct ProgramOptions {
     /// Limit each process's writable memory: bytes, or a number with K, M or G
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_memory: Option<u64>,
+    /// Stop when the program would have more threads than this at once
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_threads: Option<u32>,
+    /// Stop when the program would have more processes than this at once, itself included
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_processes: Option<u32>,
     /// Print counts and times at exit
     #[arg(long)]
     pub stats: bool,
@@ -70,6 +76,9 @@ impl ProgramOptions {
                 timeout: self.timeout,
                 max_instructions: self.max_instructions,
                 max_memory: self.max_memory,
+                max_threads: self.max_threads,
+                max_processes: self.max_processes,
+                owns_host_process: true,
                 ..Settings::default()
             },
             ..Program::new(&self.command[0])

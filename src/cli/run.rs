@@ -22,7 +22,7 @@ pub fn run(program: &Program, stats: bool, finish: impl FnOnce(&Stop) -> Option<
         }
     };
     super::confine::confine(program);
-    let stop = prepared.world.blame_memory_limit(prepared.run());
+    let stop = prepared.run();
     let phase = finish(&stop);
     let status = match &stop {
         Stop::Crashed(crash) => {

@@ -44,7 +44,7 @@ impl Debugger {
         let (world, is_windows, observer) = (prepared.world.clone(), prepared.is_windows, recorder.clone());
         let run = move || {
             confine(&program);
-            let stop = prepared.world.blame_memory_limit(prepared.run());
+            let stop = prepared.run();
             if observer.is_in_forked_child() {
                 std::process::exit(stop.exit_status().into());
             }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32};
 use super::signals::{self, INTERRUPT_SIGNAL};
 
 thread_local! {
+    static RUNS_GUEST: Cell<bool> = const { Cell::new(false) };
     static BLOCKING: Cell<bool> = const { Cell::new(false) };
     /// The kernel's id for the timer that repeats the signal.
     static REPEATER: Cell<Option<i32>> = const { Cell::new(None) };
@@ -24,6 +25,7 @@ impl Interrupt {
     /// Makes the calling thread the one that is interrupted.
     pub fn attach(&self) {
         signals::install();
+        RUNS_GUEST.set(true);
         self.thread.store(rustix::thread::gettid().as_raw_nonzero().get(), SeqCst);
     }
 
@@ -75,11 +77,17 @@ impl Interrupt {
     }
 }
 
-/// The signal may land just before the host call starts to sleep, so it repeats until the call returns.
-pub(super) fn on_signal() {
-    if !BLOCKING.get() || REPEATER.get().is_some() {
-        return;
+/// Returns whether the signal, which has this `si_code`, is one of ours.
+pub(super) fn on_signal(code: i32) -> bool {
+    let is_ours = RUNS_GUEST.get() && matches!(code, libc::SI_TKILL | libc::SI_TIMER);
+    if is_ours && BLOCKING.get() && REPEATER.get().is_none() {
+        repeat();
     }
+    is_ours
+}
+
+/// The signal may land just before the host call starts to sleep, so it repeats until the call returns.
+fn repeat() {
     let millisecond = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
     let period = libc::itimerspec { it_interval: millisecond, it_value: millisecond };
     let mut timer = 0i32;

@@ -1,11 +1,11 @@
-//! The host's fault signals, and the one that interrupts a thread. The handler claims only what is ours.
+//! The host's fault signals, and the one that interrupts a thread. The handler claims only what is ours, and
+//! passes the rest to the one that was there before.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 
-use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
-
+use super::mapped_file::zero_lost_page;
 use super::{access, interrupt};
 
 /// Interrupts one of our threads. It is the highest real-time signal, which programs rarely use.
@@ -44,48 +44,44 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
     // SAFETY: the kernel passes valid structures that only this handler uses.
     let (details, registers) = unsafe { (&*info, &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext) };
     let raised_by_instruction = details.si_code > 0;
-    if signal == INTERRUPT_SIGNAL {
-        interrupt::on_signal();
-    }
-    if (raised_by_instruction || signal == INTERRUPT_SIGNAL)
-        && CLAIM.get().is_some_and(|claim| claim(signal, registers))
-    {
+    let is_interrupt = signal == INTERRUPT_SIGNAL && interrupt::on_signal(details.si_code);
+    if (raised_by_instruction || is_interrupt) && CLAIM.get().is_some_and(|claim| claim(signal, registers)) {
         return;
     }
     let pc = registers.gregs[libc::REG_RIP as usize] as usize;
     match (signal, access::resume_address(pc)) {
-        (INTERRUPT_SIGNAL, _) => {}
+        _ if is_interrupt => {}
         (libc::SIGSEGV | libc::SIGBUS, Some(resume)) if raised_by_instruction => {
             registers.gregs[libc::REG_RIP as usize] = resume as i64;
             registers.gregs[libc::REG_R8 as usize] = 1;
         }
-        (libc::SIGBUS, None) if details.si_code == libc::BUS_ADRERR && zero_lost_page(details) => {}
-        _ => pass_on(signal, info, context),
+        // SAFETY: a SIGBUS with this code has an address.
+        (libc::SIGBUS, None) if details.si_code == libc::BUS_ADRERR && zero_lost_page(unsafe { details.si_addr() }) => {
+        }
+        _ => pass_on(signal, raised_by_instruction, info, context),
     }
 }
 
-/// A file was cut short beneath a [`MappedFile`](super::MappedFile).
-fn zero_lost_page(details: &libc::siginfo_t) -> bool {
-    const PAGE: usize = 4096;
-    // SAFETY: the page has no contents any more, so nothing is lost by replacing it.
-    unsafe {
-        let page = details.si_addr() as usize & !(PAGE - 1);
-        mmap_anonymous(page as _, PAGE, ProtFlags::READ, MapFlags::PRIVATE | MapFlags::FIXED).is_ok()
-    }
-}
-
-fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+/// Does what would have happened without our handler.
+fn pass_on(signal: c_int, raised_by_instruction: bool, info: *mut libc::siginfo_t, context: *mut c_void) {
+    type Plain = extern "C" fn(c_int);
+    type Detailed = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
     let index = SIGNALS.iter().position(|&ours| ours == signal);
     let Some(previous) = PREVIOUS.get().zip(index).map(|(actions, index)| &actions[index]) else { return };
-    // SAFETY: the earlier handler is called, or put back, exactly as it was registered.
+    // SAFETY: the earlier handler is called with the signature that it was registered with.
     unsafe {
-        if previous.sa_flags & libc::SA_SIGINFO != 0 && previous.sa_sigaction > libc::SIG_IGN {
-            let handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void) =
-                std::mem::transmute(previous.sa_sigaction);
-            handler(signal, info, context);
-        } else {
-            libc::sigaction(signal, previous, std::ptr::null_mut());
-            libc::raise(signal);
+        match previous.sa_sigaction {
+            // An interrupt may arrive after the thread that it was meant for has ended.
+            libc::SIG_DFL if signal == INTERRUPT_SIGNAL => {}
+            libc::SIG_IGN if !raised_by_instruction => {}
+            libc::SIG_DFL | libc::SIG_IGN => {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::raise(signal);
+            }
+            handler if previous.sa_flags & libc::SA_SIGINFO != 0 => {
+                std::mem::transmute::<usize, Detailed>(handler)(signal, info, context)
+            }
+            handler => std::mem::transmute::<usize, Plain>(handler)(signal),
         }
     }
 }

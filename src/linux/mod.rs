@@ -23,12 +23,13 @@ use process::{Process, Successor};
 
 /// Loads the program and runs it on the calling thread until it ends. Its descendants end with it.
 pub fn start(world: &Arc<World>, launch: &Launch) -> Stop {
-    // The guest inherits the caller's signal mask, and from then on keeps its own.
-    let run = |blocked| {
+    // A guest that is the host process inherits its signal mask, and from then on keeps its own.
+    let blocked = if world.settings.owns_host_process { crate::host::linux::signals::unblock_all() } else { 0 };
+    let run = || {
         let program = Successor::first(world, launch, signal::SignalSet(blocked))?;
         let process =
             Process::first(world, launch).map_err(|error| Stop::Host(format!("cannot set up the process: {error}")))?;
         Ok(process::lead(&process, program.load(&process)))
     };
-    crate::host::linux::signals::with_unblocked(run).unwrap_or_else(|stop| stop)
+    run().unwrap_or_else(|stop| stop)
 }

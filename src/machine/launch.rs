@@ -34,9 +34,17 @@ pub struct Settings {
     /// The first program is a DLL, to be initialized in a process that then exits.
     #[doc(hidden)]
     pub program_is_dll: bool,
+    /// The host process exists to run this guest, as the command's does. The guest then gets its signals, such as
+    /// Ctrl+C, and a Linux guest can change its umask, limits and session. One guest at a time can have them.
+    pub owns_host_process: bool,
     pub timeout: Option<Duration>,
     pub max_instructions: Option<u64>,
+    /// Bytes of writable pages in each process.
     pub max_memory: Option<u64>,
+    /// Threads at once: in all the processes of a Windows guest, or in each of a Linux guest.
+    pub max_threads: Option<u32>,
+    /// Processes at once, counting the first.
+    pub max_processes: Option<u32>,
 }
 
 impl Settings {

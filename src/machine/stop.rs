@@ -7,6 +7,7 @@ use super::{GuestThread, LoadError, Module};
 use crate::cpu::{Cpu, Fault};
 use crate::memory::Memory;
 
+/// Why a process ended.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Stop {
     /// With all 32 bits of a Windows exit code.
@@ -53,6 +54,7 @@ impl Stop {
     }
 }
 
+/// Which of the limits in the [`Settings`](super::Settings) ended the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Limit {
     #[error("the time limit was reached")]
@@ -61,6 +63,14 @@ pub enum Limit {
     Instructions,
     #[error("the memory limit was reached")]
     Memory,
+    #[error("the thread limit was reached")]
+    Threads,
+    #[error("the process limit was reached")]
+    Processes,
+}
+
+impl Limit {
+    pub(crate) const ALL: [Self; 5] = [Self::Time, Self::Instructions, Self::Memory, Self::Threads, Self::Processes];
 }
 
 /// A fault or exception that the guest did not handle, with what is needed to explain it afterwards.

@@ -155,7 +155,11 @@ impl GuestThread {
         cpu: Cpu,
         body: impl FnOnce(Self) + Send + 'static,
     ) -> io::Result<Arc<ThreadHandle>> {
-        if machine.world.thread_count.load(Relaxed) >= MAX_THREADS {
+        let (world, count) = (&machine.world, machine.world.thread_count.load(Relaxed));
+        if world.settings.max_threads.is_some_and(|max| count >= max) {
+            return Err(io::Error::other(world.stop(Limit::Threads.into())));
+        }
+        if count >= MAX_THREADS {
             return Err(io::ErrorKind::WouldBlock.into());
         }
         let membership = Membership::new(machine, id);

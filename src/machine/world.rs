@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
+use std::thread::Thread;
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -76,6 +77,7 @@ pub struct World {
     machines: Mutex<Vec<Weak<Machine>>>,
     stop: OnceLock<Stop>,
     started: Instant,
+    watchdog: Mutex<Option<Thread>>,
 }
 
 impl World {
@@ -96,6 +98,7 @@ impl World {
             machines: Mutex::default(),
             stop: OnceLock::new(),
             started: Instant::now(),
+            watchdog: Mutex::default(),
         });
         world.enforce_timeout();
         world
@@ -122,6 +125,12 @@ impl World {
         let refused = self.machines().iter().any(|machine| machine.memory.limit_reached());
         let refused = refused || self.memory_refused.load(Ordering::Relaxed);
         if refused && !matches!(stop, Stop::Exited(0) | Stop::Limit(_)) { Limit::Memory.into() } else { stop }
+    }
+
+    /// Ends the run if `count` processes are more than the limit allows.
+    pub fn check_processes(&self, count: impl FnOnce() -> usize) -> Result<(), Stop> {
+        let too_many = self.settings.max_processes.is_some_and(|max| count() > max as usize);
+        if too_many { Err(self.stop(Limit::Processes.into())) } else { Ok(()) }
     }
 
     pub(super) fn record_end(&self, machine: &Machine) {
@@ -174,13 +183,22 @@ impl World {
 
     pub(super) fn enforce_timeout(self: &Arc<Self>) {
         let Some(timeout) = self.settings.timeout else { return };
-        let (world, remaining) = (Arc::downgrade(self), timeout.saturating_sub(self.started.elapsed()));
+        let (world, started) = (Arc::downgrade(self), self.started);
         let watchdog = std::thread::Builder::new().spawn(move || {
-            std::thread::sleep(remaining);
+            while world.strong_count() > 0 && started.elapsed() < timeout {
+                std::thread::park_timeout(timeout.saturating_sub(started.elapsed()));
+            }
             world.upgrade().map(|world| world.stop(Limit::Time.into()))
         });
-        if let Err(error) = watchdog {
-            self.stop(Stop::Host(format!("cannot start the timer: {error}")));
+        match watchdog {
+            Ok(watchdog) => *self.watchdog.lock() = Some(watchdog.thread().clone()),
+            Err(error) => _ = self.stop(Stop::Host(format!("cannot start the timer: {error}"))),
         }
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        self.watchdog.get_mut().iter().for_each(Thread::unpark);
     }
 }

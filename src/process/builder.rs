@@ -59,7 +59,7 @@ impl Program {
         Ok(self)
     }
 
-    /// Runs the program to its end on the calling thread, with the host's standard streams unless
+    /// Runs the program to its end, with the host's standard streams unless
     /// [`stdio`](Self::stdio) gives others.
     pub fn run(&self) -> Stop {
         self.prepare().map_or_else(|stop| stop, |prepared| prepared.run())

@@ -18,6 +18,9 @@ use crate::machine::{Launch, Observer, Settings, Stop, World};
 /// What a guest inherits from the host's environment by default, besides `LC_*`.
 const PASSED_VARIABLES: [&str; 6] = ["PATH", "LANG", "LANGUAGE", "TERM", "COLORTERM", "TZ"];
 
+/// What a host's main thread usually has.
+const HOST_STACK: usize = 8 << 20;
+
 /// A program, and everything about how to run it. Paths are the host's.
 #[derive(Clone, Default)]
 pub struct Program {
@@ -104,13 +107,29 @@ impl Program {
 }
 
 impl Prepared {
-    /// Loads the program and runs it on the calling thread. Its descendants end with it.
+    /// Loads the program and runs it to its end. Its descendants end with it.
     pub fn run(&self) -> Stop {
-        let start = if self.is_windows { crate::windows::library::start } else { crate::linux::start };
-        let stop = start(&self.world, &self.launch);
+        let stop = if self.world.settings.owns_host_process { self.run_here() } else { self.run_apart() };
         self.world.stop(Stop::Cancelled);
         self.world.files.clean_up();
-        stop
+        self.world.blame_memory_limit(stop)
+    }
+
+    fn run_here(&self) -> Stop {
+        let start = if self.is_windows { crate::windows::library::start } else { crate::linux::start };
+        start(&self.world, &self.launch)
+    }
+
+    /// On a thread of its own, so that the caller keeps its signal mask and goes on receiving the host's signals.
+    fn run_apart(&self) -> Stop {
+        let run = || {
+            crate::host::linux::signals::leave_to_other_threads();
+            self.run_here()
+        };
+        std::thread::scope(|scope| match std::thread::Builder::new().stack_size(HOST_STACK).spawn_scoped(scope, run) {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(error) => Stop::Host(format!("cannot start a thread: {error}")),
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Signals that come from outside a guest process: from the terminal, from children, from other processes.
 //!
-//! Dispositions belong to the whole host process, so only one guest at a time can hold the [`Receiver`]. Its handler
+//! Dispositions belong to the whole host process, so only a guest that owns it holds the [`Receiver`]. Its handler
 //! only queues each signal and calls a waker; what the signal means is decided outside the handler.
 
 use std::ffi::{c_int, c_void};
@@ -189,10 +189,12 @@ pub fn with_blocked<T>(signals: u64, body: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Runs `body`, which is given the calling thread's mask, with no signal blocked.
-pub fn with_unblocked<T>(body: impl FnOnce(u64) -> T) -> T {
-    let previous = change_mask(libc::SIG_UNBLOCK, u64::MAX);
-    let result = body(previous);
-    change_mask(libc::SIG_BLOCK, previous);
-    result
+/// Unblocks every relayed signal in the calling thread, and returns its earlier mask.
+pub fn unblock_all() -> u64 {
+    change_mask(libc::SIG_UNBLOCK, u64::MAX)
+}
+
+/// Leaves the relayed signals to other threads, and lets the emulator's own reach this one and those that it starts.
+pub fn leave_to_other_threads() {
+    change_mask(libc::SIG_SETMASK, u64::MAX);
 }

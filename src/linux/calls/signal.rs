@@ -193,9 +193,7 @@ fn send(task: &Task, pid: i32, thread: Option<i32>, info: Option<Info>) -> Outco
         return Ok(info.map_or(Ok(()), |info| task.post(thread, info))?);
     }
     require(thread.is_none_or(|tid| tid == pid), Errno::SRCH)?;
-    let target = task.process.family.reachable(pid)?;
-    info.map_or_else(|| host::kill(target, 0), |info| crate::host::linux::signals::send(target, info.to_host()))?;
-    Ok(())
+    Ok(task.process.signal_other(pid, info)?)
 }
 
 fn from_caller(task: &Task, signal: i32, code: i32) -> Result<Option<Info>, Errno> {

@@ -7,6 +7,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::host::linux::{SharedWords, calls as host};
 use crate::linux::abi::{Errno, c};
+use crate::machine::Limit;
 
 /// Live descendants that a guest may have at once.
 const MAX_DESCENDANTS: usize = 1022;
@@ -17,6 +18,7 @@ const PID_MASK: u64 = (1 << PID_BITS) - 1;
 const THREAD_ID_BITS: u32 = 18;
 const DETERMINISTIC_PID: i32 = 1 << PID_BITS;
 
+const LIMIT_REACHED: usize = 1 + MAX_DESCENDANTS;
 const COMMAND_WORDS: usize = 32;
 
 const FREE: u64 = 0;
@@ -25,6 +27,7 @@ const RESERVED: u64 = 1 << PID_BITS;
 
 pub struct Family {
     /// The count of moves, then one word for each descendant: its id, and above that a time at which it existed.
+    /// Last, the limit that was reached.
     shared: SharedWords,
     /// For each index of `shared`: the length of that process's command line, then as much of it as fits.
     commands: SharedWords,
@@ -47,7 +50,7 @@ impl Family {
     pub(super) fn new(deterministic: bool, first_takes_signals: bool) -> Result<Self, Errno> {
         let first_host_pid = rustix::process::getpid().as_raw_pid();
         let first_pid = if deterministic { DETERMINISTIC_PID } else { first_host_pid };
-        let shared = SharedWords::new(1 + MAX_DESCENDANTS)?;
+        let shared = SharedWords::new(LIMIT_REACHED + 1)?;
         let commands = SharedWords::new((1 + MAX_DESCENDANTS) * COMMAND_WORDS)?;
         let mut tag = [0; 16];
         rustix::rand::getrandom(&mut tag, rustix::rand::GetRandomFlags::empty())?;
@@ -82,9 +85,27 @@ impl Family {
         known.then(|| self.to_host(pid)).ok_or(Errno::SRCH)
     }
 
-    /// The host's id for a process that the guest may signal.
-    pub fn reachable(&self, pid: i32) -> Result<i32, Errno> {
-        if pid == self.first_pid && !self.first_takes_signals { Err(Errno::PERM) } else { self.member(pid) }
+    /// Whether this is a first process whose host process keeps its signals for itself.
+    pub(super) fn shares_host_process(&self, pid: i32) -> bool {
+        pid == self.first_pid && !self.first_takes_signals
+    }
+
+    /// Records that a member has reached a limit, which ends them all.
+    pub(super) fn report_limit(&self, limit: Limit) {
+        self.shared[LIMIT_REACHED].store(1 + limit as u64, SeqCst);
+    }
+
+    pub fn limit_reached(&self) -> Option<Limit> {
+        let reported = self.shared[LIMIT_REACHED].load(SeqCst);
+        Limit::ALL.into_iter().find(|&limit| 1 + limit as u64 == reported)
+    }
+
+    /// The processes that have not ended, and those that are being forked.
+    pub(super) fn size(&self) -> usize {
+        let is_running =
+            |entry| host_status(pid_in(entry)).is_some_and(|fields| fields.first().is_some_and(|it| it != "Z"));
+        let entries = self.slots().map(|slot| slot.load(SeqCst));
+        1 + entries.filter(|&entry| entry == RESERVED || (is_current(entry) && is_running(entry))).count()
     }
 
     /// The host's ids for all of them, the first process first.
@@ -125,7 +146,7 @@ impl Family {
     }
 
     fn slots(&self) -> impl Iterator<Item = &AtomicU64> {
-        self.shared[1..].iter()
+        self.shared[1..=MAX_DESCENDANTS].iter()
     }
 
     pub(super) fn reserve(&self) -> Result<Slot, Errno> {

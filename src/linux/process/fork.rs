@@ -12,10 +12,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustix::pipe::{PipeFlags, pipe_with};
 
 use crate::host::linux::calls::sever;
-use crate::host::linux::signals::{Receiver, with_blocked};
+use crate::host::linux::signals::{Receiver, unblock_all, with_blocked};
 use crate::linux::abi::{Errno, Outcome};
 use crate::linux::signal::Timers;
 use crate::linux::task::Task;
+use crate::machine::Stop;
 
 /// How much of the parent's stack, from its stack pointer up, a child of `vfork` can change.
 const SHARED_STACK: u64 = 32 << 10;
@@ -33,7 +34,12 @@ impl Task {
     pub fn fork(&mut self) -> Outcome<Option<i32>> {
         let process = self.process.clone();
         process.world.files.prepare_to_fork();
+        let has_host_signals = process.owns_host_process();
+        if !has_host_signals {
+            process.signals.lock().mailbox.open()?;
+        }
         let slot = process.family.reserve()?;
+        process.world.check_processes(|| process.family.size()).inspect_err(|_| process.family.cancel(slot))?;
         // A signal for the child must not be queued before the child has dropped its parent's.
         let child = with_blocked(u64::MAX, || {
             let child = self.thread.fork();
@@ -43,11 +49,16 @@ impl Task {
             child
         });
         let child = child.inspect_err(|_| process.family.cancel(slot))?;
-        if let Some(pid) = child {
-            process.family.record(slot, pid);
-            process.children.lock().push(pid);
+        let Some(pid) = child else {
+            unblock_all();
+            return Ok(None);
+        };
+        process.family.record(slot, pid);
+        process.children.lock().push(pid);
+        if !has_host_signals && let Err(error) = process.signals.lock().mailbox.announce_end_of(pid) {
+            return Err(Stop::Host(format!("cannot watch a child: {error}")).into());
         }
-        Ok(child)
+        Ok(Some(pid))
     }
 
     fn become_child(&mut self, pid: i32) {

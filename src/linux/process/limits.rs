@@ -15,10 +15,10 @@ const MAX_DESCRIPTORS: u64 = 1 << 20;
 pub struct Limits(Mutex<[Option<Limit>; c::RLIM_NLIMITS as usize]>);
 
 impl Limits {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(on_host: bool) -> Self {
         let limits = Self(Mutex::default());
         // The emulator needs descriptors of its own on top of the guest's.
-        if let Ok([_, hard]) = limits.get(c::RLIMIT_NOFILE) {
+        if on_host && let Ok([_, hard]) = limits.get(c::RLIMIT_NOFILE) {
             let _ = host::setrlimit(c::RLIMIT_NOFILE, &mut [hard, hard]);
         }
         limits

@@ -21,10 +21,11 @@ use parking_lot::Mutex;
 use super::abi::{Abort, Errno, c};
 use super::calls::{Dispatcher, Futexes};
 use super::files::{Descriptors, OpenFile};
-use super::signal::{Signals, Timers};
+use super::signal::{Info, Signal, Signals, Timers};
 use super::task::Task;
 use crate::fs::Mode;
-use crate::host::linux::signals::Receiver;
+use crate::host::linux::calls as host;
+use crate::host::linux::signals::{self, Receiver};
 use crate::loader::elf::InitialStack;
 use crate::machine::{Launch, Stop, World};
 
@@ -65,17 +66,20 @@ pub struct Space {
 
 impl Process {
     pub fn first(world: &Arc<World>, launch: &Launch) -> Result<Arc<Self>, Errno> {
-        let receiver = Receiver::claim();
+        let receiver = world.settings.owns_host_process.then(Receiver::claim).flatten();
         let family = Family::new(world.settings.deterministic, receiver.is_some())?;
         let folder = OpenFile::folder(&world.files, &launch.current_folder)?;
-        // The mask can only be read by replacing it.
-        let umask = rustix::process::umask(Mode::from_raw_mode(0o022));
-        rustix::process::umask(umask);
+        // The mask can only be read by replacing it, which would affect the files of a host that embeds the guest.
+        let mut umask = Mode::from_raw_mode(0o022);
+        if receiver.is_some() {
+            umask = rustix::process::umask(umask);
+            rustix::process::umask(umask);
+        }
         Ok(Arc::new(Self {
             world: world.clone(),
             pid: family.first_pid().into(),
             family,
-            limits: Limits::new(),
+            limits: Limits::new(receiver.is_some()),
             descriptors: Descriptors::inherit(&launch.stdio)?,
             current_folder: Mutex::new(Arc::new(folder)),
             umask: umask.bits().into(),
@@ -101,6 +105,16 @@ impl Process {
     /// Whether this guest has the use of what a host process has only one of: signals, the umask, its process group.
     pub fn owns_host_process(&self) -> bool {
         self.signals.lock().receiver.is_some()
+    }
+
+    /// Signals another process of the family. No information means signal 0, which only probes.
+    pub fn signal_other(&self, pid: i32, info: Option<Info>) -> Result<(), Errno> {
+        let target = self.family.member(pid)?;
+        match info {
+            None => host::kill(target, 0).map(drop),
+            Some(info) if self.family.shares_host_process(pid) => self.signals.lock().mailbox.send(info.to_host()),
+            Some(info) => signals::send(target, info.to_host()).map(drop),
+        }
     }
 }
 
@@ -162,6 +176,12 @@ fn outlive_other_threads(task: Task) -> Stop {
 
 /// Ends a forked host process so that its parent's `wait` reports what happened to the guest.
 fn end_host_process(process: &Process, stop: &Stop) -> ! {
+    if let Stop::Limit(limit) = stop {
+        process.family.report_limit(*limit);
+        // The first process looks at the report before any signal, and this one also wakes it if it is stopped.
+        let wake = Info::from_kernel(Signal::known(c::SIGCONT));
+        let _ = process.signal_other(process.family.first_pid(), Some(wake));
+    }
     let signal = match stop {
         Stop::Signaled(signal) => Some(*signal),
         Stop::Crashed(crash) => Some(crash.signal),
@@ -173,7 +193,7 @@ fn end_host_process(process: &Process, stop: &Stop) -> ! {
     };
     if let Some((signal, receiver)) = signal.zip(process.signals.lock().receiver.as_ref()) {
         // A core file would be the emulator's.
-        let _ = crate::host::linux::calls::setrlimit(c::RLIMIT_CORE, &mut [0, 0]);
+        let _ = host::setrlimit(c::RLIMIT_CORE, &mut [0, 0]);
         let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
         receiver.take_default_action(signal.into());
     }

@@ -111,7 +111,7 @@ impl Task {
     /// The process's signal state, with whatever has come from outside added to it.
     pub fn current_signals(&self) -> MutexGuard<'_, Signals> {
         let mut signals = self.process.signals.lock();
-        while let Some(mut info) = signals.receiver.as_ref().and_then(|host| host.take()).and_then(Info::from_host) {
+        while let Some(mut info) = signals.take_arrival() {
             info.source[0] = self.process.family.to_guest(info.source[0] as i32) as u32;
             let is_pause = matches!(info.code as u32, c::CLD_STOPPED | c::CLD_CONTINUED);
             let unwanted =
@@ -126,6 +126,9 @@ impl Task {
 
     /// Takes the default action of pending signals, until one has a handler: then the result is `Interrupted`.
     pub fn check_signals(&self) -> Outcome<()> {
+        if let Some(limit) = self.process.family.limit_reached() {
+            return Err(self.process.world.stop(limit.into()).into());
+        }
         let mut signals = self.current_signals();
         while self.signals.due.get().is_none() {
             let unblocked = !signals.blocked(self.tid);

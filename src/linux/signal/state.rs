@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use super::info::DefaultAction;
 use super::{Info, Signal, SignalSet};
+use crate::host::linux::Mailbox;
 use crate::host::linux::signals::Receiver;
 use crate::linux::abi::{Errno, c, require};
 use crate::linux::files::SignalQueue;
@@ -67,8 +68,9 @@ pub struct Signals {
     pending: Vec<Info>,
     /// The threads that have not ended, by id. The main thread's is the lowest.
     pub threads: BTreeMap<i32, Member>,
-    /// `None` while another guest has the host process's signals.
+    /// `None` if the host process keeps its signals. Those from the family then come through the mailbox.
     pub receiver: Option<Receiver>,
+    pub mailbox: Mailbox,
     /// Descriptors from `signalfd`.
     pub queues: Vec<Weak<SignalQueue>>,
 }
@@ -77,7 +79,14 @@ impl Signals {
     pub fn new(receiver: Option<Receiver>) -> Self {
         let ignored: Vec<_> = receiver.iter().flat_map(Receiver::inherited_ignores).collect();
         let actions = [Action::default(); Signal::COUNT];
-        let mut signals = Self { actions, pending: Vec::new(), threads: BTreeMap::new(), receiver, queues: Vec::new() };
+        let mut signals = Self {
+            actions,
+            pending: Vec::new(),
+            threads: BTreeMap::new(),
+            receiver,
+            mailbox: Mailbox::default(),
+            queues: Vec::new(),
+        };
         for signal in ignored.into_iter().flat_map(Signal::new) {
             signals.set_action(signal, Action { handler: Action::IGNORE, ..Action::default() });
         }
@@ -108,9 +117,16 @@ impl Signals {
     }
 
     fn listen_on(&self, main: Arc<ThreadHandle>) {
-        if let Some(receiver) = &self.receiver {
-            receiver.set_waker(Some(Box::new(move || main.interrupt_from_handler())));
+        let waker = Box::new(move || main.interrupt_from_handler());
+        match &self.receiver {
+            Some(receiver) => receiver.set_waker(Some(waker)),
+            None => self.mailbox.set_waker(waker),
         }
+    }
+
+    /// The oldest signal from another process that has not been taken.
+    pub(super) fn take_arrival(&self) -> Option<Info> {
+        self.receiver.as_ref().map_or_else(|| self.mailbox.take(), Receiver::take).and_then(Info::from_host)
     }
 
     /// A new thread starts with its creator's mask and name.

@@ -5,27 +5,33 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use libc::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
+use libc::{SIGCHLD, SIGCONT, SIGINT, SIGPIPE, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH, SIGXFSZ};
 
 use super::control_event;
 use crate::host::linux::signals::Receiver;
 use crate::machine::Stop;
 use crate::windows::{Process, thread};
 
-/// Serves the signals until the first process ends, unless another run in this host process has them.
+/// Serves the signals until the first process ends, if the host process is the guest's.
 pub fn listen(process: &Arc<Process>) {
-    let Some(receiver) = Receiver::claim() else { return };
+    let Some(receiver) = process.machine.world.settings.owns_host_process.then(Receiver::claim).flatten() else {
+        return;
+    };
     let (ended, first) = (Arc::new(AtomicBool::new(false)), process.clone());
     let should_end = ended.clone();
     let listener = std::thread::Builder::new().spawn(move || {
         let own = std::thread::current();
         receiver.set_waker(Some(Box::new(move || own.unpark())));
-        receiver.inherited_ignores().chain([SIGPIPE]).for_each(|signal| receiver.set_ignored(signal, true));
+        // Windows reports a broken pipe and a file that is too large as errors.
+        let ignored: Vec<_> = receiver.inherited_ignores().chain([SIGPIPE, SIGXFSZ]).collect();
+        ignored.iter().for_each(|&signal| receiver.set_ignored(signal, true));
         while !should_end.load(SeqCst) {
             match receiver.take().map(|info| info[0] as i32) {
+                Some(signal) if ignored.contains(&signal) => {}
+                Some(SIGCHLD | SIGCONT | SIGURG | SIGWINCH) => {}
                 Some(SIGINT) => control_event::interrupt(&first),
-                Some(signal @ (SIGTERM | SIGHUP)) => drop(first.machine.world.stop(Stop::Signaled(signal as u8))),
-                Some(signal) => receiver.take_default_action(signal),
+                Some(signal @ (SIGTSTP | SIGTTIN | SIGTTOU)) => receiver.take_default_action(signal),
+                Some(signal) => drop(first.machine.world.stop(Stop::Signaled(signal as u8))),
                 None => std::thread::park(),
             }
         }

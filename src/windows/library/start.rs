@@ -50,12 +50,14 @@ pub fn start_child(
     start: &Start,
     prepare: impl FnOnce(&Arc<Process>) -> Result<()>,
 ) -> Result<(Arc<Process>, Arc<ThreadObject>), Stop> {
+    let world = &parent.machine.world;
+    world.check_processes(|| 1 + world.machines().iter().filter(|machine| machine.check_running().is_ok()).count())?;
     let adopt = |process: &Arc<Process>| {
         object::adopt_child(parent, process);
         prepare(process)
     };
     let (process, main, ThreadEnvironment { teb, cpu, .. }) =
-        create(&parent.machine.world, object::session(parent).next_id(), start, adopt)?;
+        create(world, object::session(parent).next_id(), start, adopt)?;
     if start.suspended {
         main.suspend().map_err(|status| Stop::Host(format!("cannot suspend a new thread: {status:?}")))?;
     }
