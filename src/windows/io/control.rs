@@ -16,9 +16,9 @@ use crate::windows::object::Handle;
 const CODES: &str = "only the codes for pipes, reparse points, sparse files and drive letters";
 
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
-    LockFile = lock_file;
+    LockFile = lock_or_unlock<true>;
     LockFileEx = lock_file_ex;
-    UnlockFile = unlock_file;
+    UnlockFile = lock_or_unlock<false>;
     UnlockFileEx = unlock_file_ex;
     DeviceIoControl = device_io_control, partial(CODES);
 };
@@ -57,7 +57,7 @@ pub fn unlock_range(thread: &Thread, handle: Handle, start: u64, length: u64) ->
     Ok(file(&thread.process, handle)?.disk()?.unlock(start, length)?)
 }
 
-fn lock_file(
+fn lock_or_unlock<const LOCKS: bool>(
     thread: &mut Thread,
     handle: Handle,
     low: u32,
@@ -65,7 +65,9 @@ fn lock_file(
     length_low: u32,
     length_high: u32,
 ) -> Result<Success> {
-    lock_range(thread, handle, join(low, high), join(length_low, length_high)).map(|()| Success)
+    let (start, length) = (join(low, high), join(length_low, length_high));
+    if LOCKS { lock_range(thread, handle, start, length) } else { unlock_range(thread, handle, start, length) }?;
+    Ok(Success)
 }
 
 fn lock_file_ex(
@@ -87,17 +89,6 @@ fn lock_file_ex(
     .into_win32()
 }
 
-fn unlock_file(
-    thread: &mut Thread,
-    handle: Handle,
-    low: u32,
-    high: u32,
-    length_low: u32,
-    length_high: u32,
-) -> Result<Success> {
-    unlock_range(thread, handle, join(low, high), join(length_low, length_high)).map(|()| Success)
-}
-
 fn unlock_file_ex(
     thread: &mut Thread,
     handle: Handle,
@@ -107,7 +98,7 @@ fn unlock_file_ex(
     overlapped: Ptr<Overlapped>,
 ) -> Result<Success> {
     let [low, high] = overlapped.read(thread.memory())?.offset;
-    unlock_file(thread, handle, low, high, length_low, length_high)
+    lock_or_unlock::<false>(thread, handle, low, high, length_low, length_high)
 }
 
 #[expect(clippy::too_many_arguments, reason = "the signature is Windows'")]

@@ -2,17 +2,17 @@
 
 use super::console::Side;
 use super::context::{read_name, shared, target};
+use super::disk::SystemEntry;
 use super::file::{Device, File};
 use super::flags::*;
 use super::path::{self, Target};
 use super::request::{Done, IoStatusBlock};
 use super::{add_handle, file};
 use crate::guest_struct;
-use crate::loader::pe::layout::UnicodeString;
 use crate::memory::{Ptr, Word};
 use crate::windows::api::{Char, Failure, Family, KERNEL32, NTDLL, Or, Result, Str, exports};
 use crate::windows::codes::{Error, Status};
-use crate::windows::object::{Handle, SecurityAttributes};
+use crate::windows::object::{Handle, ObjectAttributes, SecurityAttributes};
 use crate::windows::{Process, Thread};
 
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
@@ -30,7 +30,8 @@ pub(super) fn open(process: &Process, target: &Target, how: &Open) -> Result<(Fi
     if how.has(FILE_DELETE_ON_CLOSE) && how.access & DELETE == 0 {
         return Err(Status::INVALID_PARAMETER);
     }
-    let shared = shared(process);
+    let (shared, width) = (shared(process), process.machine.width());
+    let system = |entry| shared.volume.open_system_entry(entry, how).map(Device::Disk);
     let console = |side| match shared.console.has_side(side) {
         true => Ok(Device::Console(shared.console.clone(), side)),
         false => Err(Status::INVALID_HANDLE),
@@ -39,9 +40,11 @@ pub(super) fn open(process: &Process, target: &Target, how: &Open) -> Result<(Fi
         Target::File { path, folder } => {
             return shared.volume.open(path, *folder, how).map(|(device, opened)| (File::new(device, how), opened));
         }
-        Target::SystemFolder(name) => Device::Disk(shared.volume.open_system_folder(name, how)?),
-        Target::InSystemFolder if how.disposition.creates() => return Err(Status::ACCESS_DENIED),
-        Target::InSystemFolder => return Err(Status::OBJECT_NAME_NOT_FOUND),
+        Target::SystemFolder(folder) => system(SystemEntry::folder(folder, width))?,
+        Target::InSystemFolder(folder, name) => match SystemEntry::folder(folder, width).child(name) {
+            Err(_) if how.disposition.creates() => return Err(Status::ACCESS_DENIED),
+            entry => system(entry?)?,
+        },
         Target::MountManager => Device::MountManager,
         Target::Null => Device::Null,
         Target::Console if how.access & ANY_WRITE != 0 => console(Side::Output)?,
@@ -149,23 +152,6 @@ pub(super) fn relative_target(root: &File, name: &str) -> Result<Target, Status>
     Ok(path::nt_target(&if name.is_empty() { root } else { path::join(&root, name) })?)
 }
 
-guest_struct! {
-    /// The start of an `OBJECT_ATTRIBUTES`.
-    pub struct ObjectAttributes {
-        length: u32,
-        root: Handle,
-        pub name: Ptr<UnicodeString>,
-        flags: u32,
-    }
-}
-
-impl ObjectAttributes {
-    pub fn inherits(&self) -> bool {
-        const OBJ_INHERIT: u32 = 2;
-        self.flags & OBJ_INHERIT != 0
-    }
-}
-
 /// The parts of an `OBJECT_ATTRIBUTES` that matter to a file.
 pub(super) struct NtName {
     root: Option<std::sync::Arc<File>>,
@@ -177,10 +163,9 @@ impl NtName {
     pub fn read(thread: &Thread, attributes: Ptr<ObjectAttributes>) -> Result<Self> {
         let memory = thread.memory();
         let attributes = attributes.read(memory)?;
-        let name = attributes.name.read_optional(memory)?.map(|name| name.text(memory)).transpose()?;
         Ok(Self {
             root: (attributes.root != Handle::NULL).then(|| file(&thread.process, attributes.root)).transpose()?,
-            name: path::from_units(&name.unwrap_or_default()),
+            name: path::from_units(&attributes.text(memory)?),
             inherit: attributes.inherits(),
         })
     }

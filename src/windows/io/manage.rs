@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::context::{full_path, read_name, shared, target};
 use super::copy::{self, COPY_FILE_FAIL_IF_EXISTS};
-use super::create::{NtName, ObjectAttributes, open};
+use super::create::{NtName, open};
 use super::disk::Metadata;
 use super::file::File;
 use super::flags::*;
@@ -16,6 +16,7 @@ use super::reparse;
 use crate::memory::Ptr;
 use crate::windows::api::{Char, Failure, Family, KERNEL32, NTDLL, Or, Result, Str, Success, exports};
 use crate::windows::codes::{Error, Status};
+use crate::windows::object::ObjectAttributes;
 use crate::windows::{Process, Thread};
 
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
@@ -45,7 +46,7 @@ pub const NT: Family = exports! { stdcall in NTDLL:
 pub fn metadata(process: &Process, name: &str) -> Result<Metadata> {
     match target(process, name)? {
         Target::Null => Ok(Metadata { attributes: FILE_ATTRIBUTE_ARCHIVE, ..Default::default() }),
-        target => Ok(shared(process).volume.metadata(&target)?),
+        target => Ok(shared(process).volume.metadata(&target, process.machine.width())?),
     }
 }
 
@@ -202,7 +203,10 @@ fn create_symbolic_link<C: Char>(thread: &mut Thread, name: Str<C>, to: Str<C>, 
 }
 
 fn nt_metadata(thread: &Thread, object: Ptr<ObjectAttributes>) -> Result<Metadata> {
-    shared(&thread.process).volume.metadata(&NtName::read(thread, object)?.target()?).map_err(Failure::from)
+    shared(&thread.process)
+        .volume
+        .metadata(&NtName::read(thread, object)?.target()?, thread.width())
+        .map_err(Failure::from)
 }
 
 fn nt_query_attributes_file(

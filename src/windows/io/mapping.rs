@@ -9,7 +9,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 
-use super::create::ObjectAttributes;
 use super::disk::{Node, status};
 use super::flags::*;
 use super::{file, object};
@@ -17,14 +16,16 @@ use crate::loader::pe::layout::ALLOCATION_GRANULARITY;
 use crate::memory::{Backing, Origin, Place, Protection, Ptr, RegionKind, Word, page_ceil, pages};
 use crate::windows::api::{Char, Failure, Family, KERNEL32, NTDLL, Result, Str, Success, exports};
 use crate::windows::codes::{Error, Status};
-use crate::windows::object::{Handle, Object, SecurityAttributes, create_named, open_named};
+use crate::windows::object::{
+    Handle, Object, ObjectAttributes, SecurityAttributes, create_named, nt_create_named, nt_open_named, open_named,
+};
 use crate::windows::thread::{ProcessObject, process_object};
 use crate::windows::{Process, Thread, virtual_memory};
 
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
     CreateFileMappingA / CreateFileMappingW = create_file_mapping, partial("no SEC_IMAGE");
     CreateFileMappingFromApp = create_file_mapping_from_app, partial("no SEC_IMAGE");
-    OpenFileMappingA / OpenFileMappingW = open_file_mapping;
+    OpenFileMappingA / OpenFileMappingW = open_named<Section>;
     MapViewOfFile = map_view_of_file;
     MapViewOfFileEx = map_view_of_file_ex;
     MapViewOfFileFromApp = map_view_of_file_from_app;
@@ -33,7 +34,8 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
 };
 
 pub const NT: Family = exports! { stdcall in NTDLL:
-    NtCreateSection = nt_create_section, partial("no SEC_IMAGE and no names");
+    NtCreateSection = nt_create_section, partial("no SEC_IMAGE");
+    NtOpenSection = nt_open_named<Section>;
     NtMapViewOfSection = nt_map_view_of_section, partial("only into the calling process");
     NtUnmapViewOfSection = nt_unmap_view_of_section, partial("only from the calling process");
 };
@@ -164,7 +166,7 @@ fn map(thread: &Thread, handle: Handle, rights: Rights, offset: u64, size: u64, 
     if !(offset | address).is_multiple_of(ALLOCATION_GRANULARITY) {
         return Err(Status::MAPPED_ALIGNMENT.into());
     }
-    let may_write = thread.process.handles().access(handle)? & (FILE_MAP_WRITE | GENERIC_WRITE | GENERIC_ALL) != 0;
+    let may_write = thread.process.handles().access(handle)? & FILE_MAP_WRITE != 0;
     if !section.allows.contains(rights.on_file()) || (rights.on_file().contains(Protection::WRITE) && !may_write) {
         return Err(Status::ACCESS_DENIED.into());
     }
@@ -205,13 +207,6 @@ fn create_file_mapping_from_app(
     name: Str<u16>,
 ) -> Result<Handle> {
     create_file_mapping(thread, file, security, flags, (size >> 32) as u32, size as u32, name)
-}
-
-fn open_file_mapping<C: Char>(thread: &mut Thread, access: u32, inherit: bool, name: Str<C>) -> Result<Handle> {
-    let (full, handles) = (open_named::<Section, C>(thread, inherit, name)?, thread.process.handles());
-    let section = object::<Section>(&thread.process, full)?;
-    handles.close(full)?;
-    handles.insert_with(section, access, inherit)
 }
 
 fn map_view_of_file(thread: &mut Thread, section: Handle, access: u32, high: u32, low: u32, size: Word) -> Result<Ptr> {
@@ -270,14 +265,8 @@ fn nt_create_section(
     flags: u32,
     file: Handle,
 ) -> Result<Status> {
-    let (memory, process) = (thread.memory(), &thread.process);
-    let object = object.read_optional(memory)?.unwrap_or_default();
-    if !object.name.is_null() {
-        return Err(Failure::unsupported("NtCreateSection with a name"));
-    }
-    let section = Section::new(process, file, size.read_optional(memory)?.unwrap_or_default(), protection | flags)?;
-    handle.write(memory, process.handles().insert_with(Arc::new(section), access, object.inherits())?)?;
-    Ok(Status::SUCCESS)
+    let size = size.read_optional(thread.memory())?.unwrap_or_default();
+    nt_create_named(thread, handle, access, object, || Section::new(&thread.process, file, size, protection | flags))
 }
 
 fn check_own_process(thread: &Thread, process: Handle) -> Result<()> {

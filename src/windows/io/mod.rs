@@ -37,7 +37,7 @@ pub use context::{
     set_standard_handle, set_up, standard_handle,
 };
 pub use control::{lock_range, unlock_range};
-pub use create::{ObjectAttributes, create_file};
+pub use create::create_file;
 pub use disk::{Metadata, Search};
 pub use file::{File, FileKind};
 pub use manage::{create_directory, delete_file, metadata, move_file, remove_directory, set_attributes};

@@ -205,14 +205,14 @@ pub fn searches_current_directory(process: &Process) -> bool {
     variable(process, "NoDefaultCurrentDirectoryInExePath").is_none()
 }
 
-/// The program's folder, perhaps the current one, and `PATH`. The system's folders are empty.
+/// The program's folder, perhaps the current one, the system's folders, and `PATH`.
 pub fn standard_search_path(thread: &Thread, with_current: bool) -> Result<String> {
     let memory = thread.memory();
     let program = ProcessParameters::image_path(super::context::parameters(&thread.process)?, memory.width());
     let program = path::from_units(&program.read(memory)?.text(memory)?);
     let (current, listed) =
         (if with_current { "." } else { "" }, variable(&thread.process, "PATH").unwrap_or_default());
-    Ok([path::split_name(&program).0, current, &listed].join(";"))
+    Ok([path::split_name(&program).0, current, SYSTEM_FOLDER, WINDOWS_FOLDER, &listed].join(";"))
 }
 
 /// The full path of the first file called `name` in a list of folders. `extension` is added if it has none.
@@ -221,7 +221,8 @@ pub fn search(process: &Process, folders: &str, name: &str, extension: &str, acc
     let anchored =
         path::form(&name) != path::Form::Relative || matches!(name.split(path::is_separator).next(), Some("." | ".."));
     let exists = |name: &String| {
-        let metadata = target(process, name).and_then(|target| shared(process).volume.metadata(&target));
+        let metadata =
+            target(process, name).and_then(|target| shared(process).volume.metadata(&target, process.machine.width()));
         metadata.is_ok_and(|it| accept_folder || !it.is_directory())
     };
     let mut candidates =

@@ -4,18 +4,16 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::add_handle;
-use super::create::ObjectAttributes;
 use super::port::{OpenPort, OverlappedEntry, Packet, Port, Standing, take_into};
 use super::request::{Done, IoStatusBlock};
 use crate::memory::{Ptr, Word};
 use crate::windows::api::{Family, NTDLL, Result, Task, exports};
 use crate::windows::codes::Status;
-use crate::windows::object::{Handle, Object};
+use crate::windows::object::{Handle, Object, ObjectAttributes, nt_create_named};
 use crate::windows::{Thread, sync};
 
 pub const NT: Family = exports! { stdcall in NTDLL:
-    NtCreateIoCompletion = create_port, partial("no names, and no limit on running threads");
+    NtCreateIoCompletion = create_port, partial("no limit on running threads");
     NtSetIoCompletion = post_packet;
     NtRemoveIoCompletion = remove_packet;
     NtRemoveIoCompletionEx = remove_packets;
@@ -24,25 +22,14 @@ pub const NT: Family = exports! { stdcall in NTDLL:
     NtCancelWaitCompletionPacket = cancel_wait_packet;
 };
 
-fn give_handle(
-    thread: &Thread,
-    out: Ptr<Handle>,
-    attributes: Ptr<ObjectAttributes>,
-    object: impl Object,
-) -> Result<Status> {
-    let inherit = attributes.read_optional(thread.memory())?.is_some_and(|it| it.inherits());
-    out.write(thread.memory(), add_handle(&thread.process, object, inherit)?)?;
-    Ok(Status::SUCCESS)
-}
-
 fn create_port(
     thread: &mut Thread,
     out: Ptr<Handle>,
-    _access: u32,
+    access: u32,
     attributes: Ptr<ObjectAttributes>,
     _threads: u32,
 ) -> Result<Status> {
-    give_handle(thread, out, attributes, OpenPort::default())
+    nt_create_named(thread, out, access, attributes, || Ok(OpenPort::default()))
 }
 
 fn post_packet(
@@ -115,10 +102,10 @@ impl Drop for WaitPacket {
 fn create_wait_packet(
     thread: &mut Thread,
     out: Ptr<Handle>,
-    _access: u32,
+    access: u32,
     attributes: Ptr<ObjectAttributes>,
 ) -> Result<Status> {
-    give_handle(thread, out, attributes, WaitPacket::default())
+    nt_create_named(thread, out, access, attributes, || Ok(WaitPacket::default()))
 }
 
 #[expect(clippy::too_many_arguments, reason = "the signature is Windows'")]

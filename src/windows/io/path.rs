@@ -1,6 +1,6 @@
 //! The spelling of Windows paths, and how they map to the guest's view of files. Nothing here touches a file.
 //!
-//! Drive `Z:` is the view. Drive `C:` holds only the system's own folders, which are empty.
+//! Drive `Z:` is the view. Drive `C:` holds only the system's own folders and built-in files.
 //!
 //! Names are Rust strings. Windows allows unpaired surrogates in them, and the host allows bytes that are not UTF-8,
 //! so both are carried as characters of the last private-use block, and survive a round trip.
@@ -14,7 +14,7 @@ pub const SYSTEM_FOLDER: &str = r"C:\Windows\System32";
 pub(super) const WOW64_FOLDER: &str = r"C:\Windows\SysWOW64";
 pub const VIEW_ROOT: &str = r"Z:\";
 pub const SYSTEM_ROOT: &str = r"C:\";
-/// Everything on drive `C:`.
+/// Every folder on drive `C:`.
 pub(super) const SYSTEM_FOLDERS: [&str; 4] = [SYSTEM_ROOT, WINDOWS_FOLDER, SYSTEM_FOLDER, WOW64_FOLDER];
 
 /// Turns off all normalisation of what follows.
@@ -196,8 +196,8 @@ pub enum Target {
     },
     /// One of [`SYSTEM_FOLDERS`].
     SystemFolder(&'static str),
-    /// A name in one of those, where nothing exists or can be made.
-    InSystemFolder,
+    /// One of those, and a name in it. Nothing can be made there.
+    InSystemFolder(&'static str, String),
     Null,
     MountManager,
     /// `CON`, which is either of the next two.
@@ -285,7 +285,8 @@ fn exact_target(path: &str) -> Result<Target, BadPath> {
                     .into_iter()
                     .find(|it| it.trim_end_matches('\\').eq_ignore_ascii_case(path.trim_end_matches('\\')))
             };
-            let inside = || find(split_name(path).0).map(|_| Target::InSystemFolder);
+            let (folder, name) = split_name(path);
+            let inside = || find(folder).map(|folder| Target::InSystemFolder(folder, name.into()));
             find(path).map(Target::SystemFolder).or_else(inside).ok_or(BadPath::NoSuchFolder)
         }
         "NUL" => Ok(Target::Null),

@@ -76,6 +76,18 @@ impl System for Windows {
     }
 }
 
+/// The files in the system folder.
+pub fn system_file_names() -> impl Iterator<Item = &'static str> {
+    known::dll_names()
+}
+
+/// The contents of one of those.
+pub fn system_file(name: &str, width: Width) -> Option<Vec<u8>> {
+    let dll = Dll::new(name, KnownDll::find(name)?, width, false);
+    let (export_table, known_code) = dll.write_known();
+    Some(dll.layout.file(width, dll.image.bytes_at(CALLBACK_RETURN_RVA), &export_table, &known_code))
+}
+
 /// A DLL's name as declarations give it.
 pub fn stem(name: &str) -> &str {
     name.strip_suffix(".dll").unwrap_or(name)
@@ -96,9 +108,34 @@ struct Dll {
     traced: bool,
     declared: FxHashMap<&'static [u8], (&'static str, u64)>,
     image: Arc<Pe>,
+    layout: Layout,
+    late_contents: OnceLock<Vec<u8>>,
+}
+
+/// The RVAs of a DLL's sections.
+struct Layout {
+    text: Range<u64>,
+    data: Range<u64>,
     export_table: Range<u64>,
     known_code: Range<u64>,
-    late_contents: OnceLock<Vec<u8>>,
+    absent: Range<u64>,
+}
+
+impl Layout {
+    fn file(&self, width: Width, code: &[u8], export_table: &[u8], known_code: &[u8]) -> Vec<u8> {
+        let readable = pe::IMAGE_SCN_CNT_INITIALIZED_DATA | pe::IMAGE_SCN_MEM_READ;
+        let executable = pe::IMAGE_SCN_CNT_CODE | pe::IMAGE_SCN_MEM_READ | pe::IMAGE_SCN_MEM_EXECUTE;
+        let section =
+            |name, rvas: &Range<u64>, flags, contents| SectionPlan { name, rvas: rvas.clone(), flags, contents };
+        let sections = [
+            section(".text", &self.text, executable, code),
+            section(".data", &self.data, readable | pe::IMAGE_SCN_MEM_WRITE, &[]),
+            section(".edata", &self.export_table, readable, export_table),
+            section(".known", &self.known_code, executable, known_code),
+            section(".absent", &self.absent, SectionFlags(0), &[]),
+        ];
+        image_writer::dll(width, &sections, self.export_table.clone())
+    }
 }
 
 impl Dll {
@@ -131,17 +168,8 @@ impl Dll {
         let known_code = next_section(6 * known.text_size() + PAGE_SIZE);
         let absent = next_section(PAGE_SIZE);
 
-        let readable = pe::IMAGE_SCN_CNT_INITIALIZED_DATA | pe::IMAGE_SCN_MEM_READ;
-        let executable = pe::IMAGE_SCN_CNT_CODE | pe::IMAGE_SCN_MEM_READ | pe::IMAGE_SCN_MEM_EXECUTE;
-        let section = |name, rvas, flags| SectionPlan { name, rvas, flags, contents: &[] };
-        let sections = [
-            SectionPlan { contents: &code, ..section(".text", text, executable) },
-            section(".data", data, readable | pe::IMAGE_SCN_MEM_WRITE),
-            section(".edata", export_table.clone(), readable),
-            section(".known", known_code.clone(), executable),
-            section(".absent", absent, SectionFlags(0)),
-        ];
-        let file = image_writer::dll(width, &sections, export_table.clone());
+        let layout = Layout { text, data, export_table, known_code, absent };
+        let file = layout.file(width, &code, &[], &[]);
         Self {
             name: name.into(),
             path: path::join(path::SYSTEM_FOLDER, name),
@@ -149,8 +177,7 @@ impl Dll {
             traced,
             declared,
             image: Arc::new(Pe::parse(Arc::new(file)).expect("the image writer's headers are sound")),
-            export_table,
-            known_code,
+            layout,
             late_contents: OnceLock::new(),
         }
     }
@@ -166,9 +193,9 @@ impl Dll {
         for export in self.known.exports(width) {
             let rva = match declared.remove(export.name.as_bytes()) {
                 Some((_, rva)) => rva,
-                None if export.is_data => self.known_code.end,
+                None if export.is_data => self.layout.known_code.end,
                 None => {
-                    let rva = self.known_code.start + align(&mut code);
+                    let rva = self.layout.known_code.start + align(&mut code);
                     match lent.get(export.name) {
                         Some((number, function)) => function.write_stub(*number, width, self.traced, &mut code),
                         None => code.extend(trap_stub(&self.name, export.name)),
@@ -180,7 +207,7 @@ impl Dll {
         }
         entries.extend(declared.into_values().map(|(name, rva)| ExportEntry { name, ordinal: None, rva }));
         entries.sort_by_key(|entry| entry.name);
-        (image_writer::export_table(&self.name, self.export_table.start, &entries), code)
+        (image_writer::export_table(&self.name, self.layout.export_table.start, &entries), code)
     }
 }
 
@@ -198,13 +225,13 @@ impl BuiltIn for Dll {
     }
 
     fn late_range(&self) -> Range<u64> {
-        self.export_table.start..self.known_code.end
+        self.layout.export_table.start..self.layout.known_code.end
     }
 
     fn late_contents(&self) -> &[u8] {
         self.late_contents.get_or_init(|| {
             let (mut contents, code) = self.write_known();
-            contents.resize((self.known_code.start - self.export_table.start) as usize, 0);
+            contents.resize((self.layout.known_code.start - self.layout.export_table.start) as usize, 0);
             contents.extend(code);
             contents
         })
@@ -257,8 +284,8 @@ mod tests {
         for (name, width) in known::dll_names().flat_map(|name| WIDTHS.map(|width| (name, width))) {
             let dll = Dll::new(name, KnownDll::find(name).unwrap(), width, false);
             let (table, code) = dll.write_known();
-            assert!(table.len() <= dll.export_table.clone().count(), "{name}'s export table");
-            assert!(code.len() <= dll.known_code.clone().count(), "{name}'s code");
+            assert!(table.len() <= dll.layout.export_table.clone().count(), "{name}'s export table");
+            assert!(code.len() <= dll.layout.known_code.clone().count(), "{name}'s code");
         }
     }
 

@@ -82,8 +82,7 @@ fn look_up(mut lines: &'static str, key: &str) -> Option<&'static str> {
     None
 }
 
-#[cfg(test)]
-pub(super) fn dll_names() -> impl Iterator<Item = &'static str> {
+pub fn dll_names() -> impl Iterator<Item = &'static str> {
     parts().0.lines().filter_map(|line| line.split(' ').next()).filter(|name| name.contains('.'))
 }
 

@@ -24,7 +24,7 @@ mod version;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use built_in::{Windows, unimplemented_name};
+pub use built_in::{Windows, system_file, system_file_names, unimplemented_name};
 pub use execution::allow_execution;
 pub use load::free_library;
 pub use lock::{LoaderLock, lock_loader};

@@ -26,7 +26,7 @@ impl DllName {
         }
         match path::target(&Request::file_name(name), &io::current_directory(process)) {
             Ok(Target::File { path, .. }) => Ok(Self::Absolute(process.machine.world.files.match_case(&path))),
-            Ok(Target::InSystemFolder) => Ok(Self::InSystemFolder(path::split_name(name).1.into())),
+            Ok(Target::InSystemFolder(..)) => Ok(Self::InSystemFolder(path::split_name(name).1.into())),
             _ => Err(Error::MOD_NOT_FOUND.into()),
         }
     }

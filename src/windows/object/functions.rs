@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use zerocopy::IntoBytes;
 
-use super::table::{ALL_ACCESS, INHERIT};
-use super::{Handle, downcast};
+use super::names::OBJ_INHERIT;
+use super::table::{INHERIT, PROTECT_FROM_CLOSE};
+use super::{Handle, access, downcast, session};
 use crate::loader::pe::layout::UnicodeString;
 use crate::memory::{Ptr, Value, Width};
 use crate::windows::api::{Family, KERNEL32, NTDLL, Result, Success, exports};
@@ -26,14 +27,15 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
 
 pub const NATIVE: Family = exports! { stdcall in NTDLL:
     NtClose = nt_close;
+    NtCompareObjects = nt_compare_objects;
     NtDuplicateObject = nt_duplicate_object;
-    NtQueryObject = nt_query_object, partial("basic and type information, and the names of files");
+    NtQueryObject = nt_query_object, partial("basic, name and type information");
+    NtSetInformationObject = nt_set_information;
 };
 
 const DUPLICATE_CLOSE_SOURCE: u32 = 1;
 const DUPLICATE_SAME_ACCESS: u32 = 2;
 const DUPLICATE_SAME_ATTRIBUTES: u32 = 4;
-const OBJ_INHERIT: u32 = 2;
 
 fn is_pseudo(handle: Handle) -> bool {
     /// The current process and thread, and their tokens.
@@ -52,9 +54,15 @@ fn close_handle(thread: &mut Thread, handle: Handle) -> Result<Success> {
     nt_close(thread, handle).map(|_| Success)
 }
 
+fn nt_compare_objects(thread: &mut Thread, first: Handle, second: Handle) -> Result<Status> {
+    const NOT_SAME_OBJECT: Status = Status(0xc000_01ac);
+    let same = Arc::ptr_eq(&thread.any_object(first)?, &thread.any_object(second)?);
+    Ok(if same { Status::SUCCESS } else { NOT_SAME_OBJECT })
+}
+
 fn compare_object_handles(thread: &mut Thread, first: Handle, second: Handle) -> Result<Success> {
     const ERROR_NOT_SAME_OBJECT: Error = Error(1656);
-    let same = Arc::ptr_eq(&thread.any_object(first)?, &thread.any_object(second)?);
+    let same = nt_compare_objects(thread, first, second)? == Status::SUCCESS;
     Ok(same.then_some(Success).ok_or(ERROR_NOT_SAME_OBJECT)?)
 }
 
@@ -75,8 +83,8 @@ fn nt_duplicate_object(
 ) -> Result<Status> {
     let from = process_of(thread, source_process)?;
     let (object, granted, flags) = match source {
-        Handle::CURRENT_PROCESS => (thread.any_object(source_process)?, ALL_ACCESS, 0),
-        Handle::CURRENT_THREAD => (thread.any_object(source)?, ALL_ACCESS, 0),
+        Handle::CURRENT_PROCESS => (thread.any_object(source_process)?, access::ALL, 0),
+        Handle::CURRENT_THREAD => (thread.any_object(source)?, access::ALL, 0),
         _ => (from.handles().get(source)?, from.handles().access(source)?, from.handles().flags(source)?),
     };
     let closes = options & DUPLICATE_CLOSE_SOURCE != 0;
@@ -119,6 +127,16 @@ fn set_handle_information(thread: &mut Thread, handle: Handle, mask: u32, flags:
     thread.process.handles().set_flags(handle, mask, flags).map(|()| Success)
 }
 
+fn nt_set_information(thread: &mut Thread, handle: Handle, class: u32, value: Ptr<[u8; 2]>, _: u32) -> Result<Status> {
+    const HANDLE_FLAGS: u32 = 4;
+    if class != HANDLE_FLAGS {
+        return Err(Status::INVALID_INFO_CLASS.into());
+    }
+    let [inherit, protect] = value.read(thread.memory())?.map(|flag| u32::from(flag != 0));
+    thread.process.handles().set_flags(handle, u32::MAX, (inherit * INHERIT) | (protect * PROTECT_FROM_CLOSE))?;
+    Ok(Status::SUCCESS)
+}
+
 fn get_process_handle_count(thread: &mut Thread, process: Handle, count: Ptr<u32>) -> Result<Success> {
     count.write(thread.memory(), process_of(thread, process)?.handles().count() as u32)?;
     Ok(Success)
@@ -148,12 +166,12 @@ fn nt_query_object(
             let mut fields = [0u32; 14];
             let attributes = if handles.flags(handle).unwrap_or(0) & INHERIT != 0 { OBJ_INHERIT } else { 0 };
             let references = Arc::strong_count(&object) as u32;
-            let access = handles.access(handle).unwrap_or(ALL_ACCESS);
+            let access = handles.access(handle).unwrap_or(access::ALL);
             fields[..4].copy_from_slice(&[attributes, access, references - 1, references]);
             fields.as_bytes().to_vec()
         }
         NAME_INFORMATION => {
-            let name = downcast::<File>(object).and_then(|file| file.nt_name());
+            let name = session(&thread.process).name_of(&object).or_else(|| downcast::<File>(object)?.nt_name());
             counted_string(&name.unwrap_or_default(), 0, buffer, width)
         }
         TYPE_INFORMATION => counted_string(object.type_name(), TYPE_RESERVED, buffer, width),
@@ -163,7 +181,7 @@ fn nt_query_object(
 }
 
 /// A `UNICODE_STRING` for the address `at`, then `gap` zeros, then its text.
-fn counted_string(text: &str, gap: u64, at: Ptr, width: Width) -> Vec<u8> {
+pub fn counted_string(text: &str, gap: u64, at: Ptr, width: Width) -> Vec<u8> {
     let (text, offset) = (text::wide(text), UnicodeString::size(width) + gap);
     let length = text.as_bytes().len() as u16;
     let string = UnicodeString { length, capacity: length.saturating_add(2), buffer: at.byte_add(offset).cast() };

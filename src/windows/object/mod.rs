@@ -2,7 +2,9 @@
 //!
 //! An object lives as long as a handle or a call holds its `Arc`, so closing it is its `Drop`.
 
+pub mod access;
 mod functions;
+mod names;
 mod session;
 mod signal;
 mod table;
@@ -11,7 +13,9 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use session::{FIRST_PROCESS_ID, Session, adopt_child, create_named, open_named, session};
+pub use functions::counted_string;
+pub use names::{ObjectAttributes, create_named, create_named_with, nt_create_named, nt_open_named, open_named};
+pub use session::{FIRST_PROCESS_ID, Session, adopt_child, session};
 pub use signal::{Signal, Wait};
 pub use table::HandleTable;
 
@@ -38,6 +42,18 @@ pub trait Object: Any + Send + Sync {
         None
     }
 }
+
+/// Makes each type an [`Object`] of its own name that cannot be waited for.
+macro_rules! object_types {
+    ($($type:ident),*) => {$(
+        impl $crate::windows::object::Object for $type {
+            fn type_name(&self) -> &'static str {
+                stringify!($type)
+            }
+        }
+    )*};
+}
+pub(crate) use object_types;
 
 /// `object` as a `T`, if it is one.
 pub fn downcast<T: Object>(object: Arc<dyn Object>) -> Option<Arc<T>> {
@@ -112,6 +128,18 @@ impl Thread {
             Handle::CURRENT_THREAD => Ok(thread::current(self)),
             _ => self.process.handles().get(handle),
         }
+    }
+
+    /// As `any_object`, if the handle grants one of these rights.
+    pub fn any_object_with(&self, handle: Handle, rights: u32) -> Result<Arc<dyn Object>> {
+        match handle {
+            Handle::CURRENT_PROCESS | Handle::CURRENT_THREAD => self.any_object(handle),
+            _ => self.process.handles().get_with(handle, rights),
+        }
+    }
+
+    pub fn object_with<T: Object>(&self, handle: Handle, rights: u32) -> Result<Arc<T>> {
+        Ok(downcast(self.any_object_with(handle, rights)?).ok_or(Status::OBJECT_TYPE_MISMATCH)?)
     }
 
     pub fn object<T: Object>(&self, handle: Handle) -> Result<Arc<T>> {

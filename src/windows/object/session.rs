@@ -7,16 +7,14 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::{Handle, Object, SecurityAttributes, downcast};
-use crate::memory::Ptr;
-use crate::windows::api::{Char, Result, Str};
-use crate::windows::codes::{Error, Status};
-use crate::windows::{Process, Thread};
+use super::{Object, downcast};
+use crate::windows::Process;
+use crate::windows::api::Result;
+use crate::windows::codes::Status;
 
 /// Processes and threads take their ids from one sequence of multiples of four, which starts here.
 pub const FIRST_PROCESS_ID: u32 = 0x100;
 const ID_STEP: u32 = 4;
-const MAX_NAME_LENGTH: usize = 260;
 
 #[derive(Default)]
 pub struct Session {
@@ -60,6 +58,32 @@ impl Session {
     pub fn find<T: Object>(&self, id: u32) -> Option<Arc<T>> {
         downcast(self.objects.lock().get(&Key::Id(id))?.upgrade()?)
     }
+
+    /// Every process, or every thread, in the order of their ids.
+    pub fn all<T: Object>(&self) -> Vec<Arc<T>> {
+        let id = |key: &Key| if let Key::Id(id) = key { Some(*id) } else { None };
+        let mut ids: Vec<u32> = self.objects.lock().keys().filter_map(id).collect();
+        ids.sort_unstable();
+        ids.into_iter().filter_map(|id| self.find(id)).collect()
+    }
+
+    /// The object of this name, made by `create` if there is none. Also says whether it existed.
+    pub(super) fn named<T: Object>(&self, name: String, create: impl FnOnce() -> Result<T>) -> Result<(Arc<T>, bool)> {
+        let (mut objects, key) = (self.objects.lock(), Key::Name(name));
+        if let Some(existing) = objects.get(&key).and_then(Weak::upgrade) {
+            return Ok((downcast(existing).ok_or(Status::OBJECT_TYPE_MISMATCH)?, true));
+        }
+        let object = Arc::new(create()?);
+        remember(&mut objects, key, &object);
+        Ok((object, false))
+    }
+
+    pub(super) fn name_of(&self, object: &Arc<dyn Object>) -> Option<String> {
+        self.objects.lock().iter().find_map(|(key, other)| match key {
+            Key::Name(name) if std::ptr::addr_eq(other.as_ptr(), Arc::as_ptr(object)) => Some(name.clone()),
+            _ => None,
+        })
+    }
 }
 
 fn remember<T: Object>(objects: &mut FxHashMap<Key, Weak<dyn Object>>, key: Key, object: &Arc<T>) {
@@ -67,51 +91,4 @@ fn remember<T: Object>(objects: &mut FxHashMap<Key, Weak<dyn Object>>, key: Key,
         objects.retain(|_, object| object.strong_count() > 0);
     }
     objects.insert(key, Arc::<T>::downgrade(object));
-}
-
-/// `None` for an object without a name.
-fn read_name<C: Char>(thread: &Thread, name: Str<C>) -> Result<Option<Key>> {
-    let Some(name) = name.optional(thread)?.filter(|name| !name.is_empty()) else { return Ok(None) };
-    if name.len() >= MAX_NAME_LENGTH {
-        return Err(Status::NAME_TOO_LONG.into());
-    }
-    let name = String::from_utf16_lossy(&name);
-    let name = name.strip_prefix("Local\\").unwrap_or(&name);
-    if name.strip_prefix("Global\\").unwrap_or(name).contains('\\') {
-        return Err(Status::OBJECT_PATH_NOT_FOUND.into());
-    }
-    Ok(Some(Key::Name(name.into())))
-}
-
-/// Opens the object of this name, or makes one. The last error says which, as `CreateEvent` and its kin promise.
-pub fn create_named<T: Object, C: Char>(
-    thread: &Thread,
-    attributes: Ptr<SecurityAttributes>,
-    name: Str<C>,
-    create: impl FnOnce() -> Result<T>,
-) -> Result<Handle> {
-    let inherit = attributes.inherits(thread.memory())?;
-    let (object, outcome) = match read_name(thread, name)? {
-        None => (Arc::new(create()?), Error::SUCCESS),
-        Some(key) => {
-            let mut objects = session(&thread.process).objects.lock();
-            match objects.get(&key).and_then(Weak::upgrade) {
-                Some(existing) => (downcast(existing).ok_or(Status::OBJECT_TYPE_MISMATCH)?, Error::ALREADY_EXISTS),
-                None => {
-                    let object = Arc::new(create()?);
-                    remember(&mut objects, key, &object);
-                    (object, Error::SUCCESS)
-                }
-            }
-        }
-    };
-    thread.set_last_error(outcome)?;
-    thread.process.handles().insert(object, inherit)
-}
-
-pub fn open_named<T: Object, C: Char>(thread: &Thread, inherit: bool, name: Str<C>) -> Result<Handle> {
-    let key = read_name(thread, name)?.ok_or(Status::INVALID_PARAMETER)?;
-    let object = session(&thread.process).objects.lock().get(&key).and_then(Weak::upgrade);
-    let object = downcast::<T>(object.ok_or(Status::OBJECT_NAME_NOT_FOUND)?).ok_or(Status::OBJECT_TYPE_MISMATCH)?;
-    thread.process.handles().insert(object, inherit)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use super::{Handle, Object};
+use super::{Handle, Object, access};
 use crate::windows::api::Result;
 use crate::windows::codes::Status;
 
@@ -15,8 +15,6 @@ const MAX_HANDLES: usize = 1 << 20;
 
 pub(super) const INHERIT: u32 = 1;
 pub(super) const PROTECT_FROM_CLOSE: u32 = 2;
-/// Every standard and specific right.
-pub(super) const ALL_ACCESS: u32 = 0x1f_ffff;
 
 #[derive(Clone)]
 struct Entry {
@@ -51,12 +49,11 @@ impl Slots {
 
 impl HandleTable {
     pub fn insert(&self, object: Arc<dyn Object>, inherit: bool) -> Result<Handle> {
-        self.insert_with(object, ALL_ACCESS, inherit)
+        self.insert_with(object, access::ALL, inherit)
     }
 
-    /// The table only records `access`; it is for the object's functions to check.
     pub fn insert_with(&self, object: Arc<dyn Object>, access: u32, inherit: bool) -> Result<Handle> {
-        let slots = &mut *self.0.write();
+        let (access, slots) = (access::granted(object.type_name(), access), &mut *self.0.write());
         let index = slots.free.pop_first().unwrap_or(slots.entries.len());
         if index == MAX_HANDLES {
             return Err(Status::INSUFFICIENT_RESOURCES.into());
@@ -79,6 +76,12 @@ impl HandleTable {
 
     pub fn get(&self, handle: Handle) -> Result<Arc<dyn Object>> {
         self.read(handle, |entry| entry.object.clone())
+    }
+
+    /// Fails unless the handle grants one of these rights.
+    pub fn get_with(&self, handle: Handle, rights: u32) -> Result<Arc<dyn Object>> {
+        let (object, granted) = self.read(handle, |entry| (entry.object.clone(), entry.access))?;
+        if granted & rights != 0 { Ok(object) } else { Err(Status::ACCESS_DENIED.into()) }
     }
 
     pub fn access(&self, handle: Handle) -> Result<u32> {

@@ -6,15 +6,14 @@
 
 mod absent;
 mod automation;
-mod certificates;
 mod com;
+mod crypto;
 mod desktop;
 mod guid;
 mod hresult;
 mod network;
 mod path_functions;
 mod path_text;
-mod random;
 mod registry;
 mod security;
 mod shell;
@@ -38,8 +37,15 @@ pub const FAMILIES: &[Family] = &[
     absent::WORKING_SET,
     absent::WORKSTATION,
     automation::FAMILY,
-    certificates::FAMILY,
     com::FAMILY,
+    crypto::BCRYPT,
+    crypto::BCRYPT_KEYS,
+    crypto::CERTIFICATES,
+    crypto::ENCODINGS,
+    crypto::LEGACY,
+    crypto::LEGACY_KEYS,
+    crypto::PRIMITIVES,
+    crypto::SYSTEM_FUNCTIONS,
     desktop::FAMILY,
     guid::COM,
     guid::RPC,
@@ -51,9 +57,6 @@ pub const FAMILIES: &[Family] = &[
     network::STARTUP,
     path_functions::CHECKED,
     path_functions::CLASSIC,
-    random::BCRYPT,
-    random::LEGACY,
-    random::PRIMITIVES,
     registry::KEYS,
     registry::VALUES,
     security::DESCRIPTORS,

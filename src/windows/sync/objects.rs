@@ -6,8 +6,11 @@ use crate::memory::Ptr;
 use crate::windows::Thread;
 use crate::windows::api::{Char, Family, KERNEL32, NTDLL, Result, Str, Success, exports};
 use crate::windows::codes::{Error, Status};
-use crate::windows::io::ObjectAttributes;
-use crate::windows::object::{Handle, Object, SecurityAttributes, Signal, create_named, downcast, open_named};
+use crate::windows::object::access::MODIFY_STATE;
+use crate::windows::object::{
+    Handle, Object, ObjectAttributes, SecurityAttributes, Signal, create_named, create_named_with, downcast,
+    nt_create_named, nt_open_named, open_named,
+};
 
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
     CreateEventA / CreateEventW = create_event;
@@ -16,9 +19,9 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
     CreateMutexExA / CreateMutexExW = create_mutex_ex;
     CreateSemaphoreA / CreateSemaphoreW = create_semaphore;
     CreateSemaphoreExA / CreateSemaphoreExW = create_semaphore_ex;
-    OpenEventA / OpenEventW = open<Event>;
-    OpenMutexA / OpenMutexW = open<Mutant>;
-    OpenSemaphoreA / OpenSemaphoreW = open<Semaphore>;
+    OpenEventA / OpenEventW = open_named<Event>;
+    OpenMutexA / OpenMutexW = open_named<Mutant>;
+    OpenSemaphoreA / OpenSemaphoreW = open_named<Semaphore>;
     PulseEvent = pulse_event;
     ReleaseMutex = release_mutex;
     ReleaseSemaphore = release_semaphore;
@@ -28,7 +31,10 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
 
 pub const NATIVE: Family = exports! { stdcall in NTDLL:
     NtClearEvent = nt_clear_event;
-    NtCreateEvent = nt_create_event, partial("the event has no name");
+    NtCreateEvent = nt_create_event;
+    NtOpenEvent = nt_open_named<Event>;
+    NtOpenMutant = nt_open_named<Mutant>;
+    NtOpenSemaphore = nt_open_named<Semaphore>;
     NtResetEvent = nt_change_event<false>;
     NtSetEvent = nt_change_event<true>;
 };
@@ -60,15 +66,6 @@ impl Event {
     }
 }
 
-pub(super) fn open<C: Char, T: Object>(
-    thread: &mut Thread,
-    _access: u32,
-    inherit: bool,
-    name: Str<C>,
-) -> Result<Handle> {
-    open_named::<T, C>(thread, inherit, name)
-}
-
 fn create_event<C: Char>(
     thread: &mut Thread,
     attributes: Attributes,
@@ -84,25 +81,23 @@ fn create_event_ex<C: Char>(
     attributes: Attributes,
     name: Str<C>,
     flags: u32,
-    _: u32,
+    rights: u32,
 ) -> Result<Handle> {
     const MANUAL_RESET: u32 = 1;
     const INITIAL_SET: u32 = 2;
-    create_event(thread, attributes, flags & MANUAL_RESET != 0, flags & INITIAL_SET != 0, name)
+    let event = Event::new(flags & MANUAL_RESET != 0, flags & INITIAL_SET != 0);
+    create_named_with(thread, rights, attributes, name, || Ok(event))
 }
 
 fn nt_create_event(
     thread: &mut Thread,
     handle: Ptr<Handle>,
-    _access: u32,
+    rights: u32,
     attributes: Ptr<ObjectAttributes>,
     automatic: bool,
     set: u8,
 ) -> Result<Status> {
-    let inherit = attributes.read_optional(thread.memory())?.is_some_and(|it| it.inherits());
-    let event = Arc::new(Event::new(!automatic, set != 0));
-    handle.write(thread.memory(), thread.process.handles().insert(event, inherit)?)?;
-    Ok(Status::SUCCESS)
+    nt_create_named(thread, handle, rights, attributes, || Ok(Event::new(!automatic, set != 0)))
 }
 
 fn set_event(thread: &mut Thread, handle: Handle) -> Result<Success> {
@@ -114,7 +109,7 @@ fn reset_event(thread: &mut Thread, handle: Handle) -> Result<Success> {
 }
 
 fn pulse_event(thread: &mut Thread, handle: Handle) -> Result<Success> {
-    thread.object::<Event>(handle)?.signal.pulse();
+    thread.object_with::<Event>(handle, MODIFY_STATE)?.signal.pulse();
     Ok(Success)
 }
 
@@ -123,7 +118,7 @@ fn nt_clear_event(thread: &mut Thread, handle: Handle) -> Result<Status> {
 }
 
 fn nt_change_event<const SET: bool>(thread: &mut Thread, handle: Handle, before: Ptr<u32>) -> Result<Status> {
-    let signal = &thread.object::<Event>(handle)?.signal;
+    let signal = &thread.object_with::<Event>(handle, MODIFY_STATE)?.signal;
     before.write_optional(thread.memory(), if SET { signal.set() } else { signal.reset() }.into())?;
     Ok(Status::SUCCESS)
 }
@@ -155,7 +150,8 @@ fn create_semaphore_ex<C: Char>(
 
 pub(super) fn release_semaphore(thread: &mut Thread, handle: Handle, amount: i32, before: Ptr<u32>) -> Result<Success> {
     let amount = u32::try_from(amount).ok().filter(|&amount| amount > 0).ok_or(Error::INVALID_PARAMETER)?;
-    before.write_optional(thread.memory(), thread.object::<Semaphore>(handle)?.signal.post(amount)?)?;
+    before
+        .write_optional(thread.memory(), thread.object_with::<Semaphore>(handle, MODIFY_STATE)?.signal.post(amount)?)?;
     Ok(Success)
 }
 

@@ -10,7 +10,7 @@ use crate::machine::Wake;
 use crate::memory::Ptr;
 use crate::windows::api::{Family, KERNEL32, NTDLL, Or, Result, Task, exports};
 use crate::windows::codes::Status;
-use crate::windows::object::{Handle, Object, Wait};
+use crate::windows::object::{Handle, Object, Wait, access};
 use crate::windows::time::{self, FileTime};
 use crate::windows::{Thread, thread};
 
@@ -133,20 +133,24 @@ async fn wait_alertably(
     Ok(status)
 }
 
+fn awaited(thread: &Thread, handle: Handle) -> Result<Arc<dyn Object>> {
+    thread.any_object_with(handle, access::SYNCHRONIZE)
+}
+
 fn read_objects(thread: &Thread, count: u32, handles: Ptr<Handle>) -> Result<Objects> {
     if !(1..=MAXIMUM_WAIT_OBJECTS).contains(&count) {
         return Err(Status::INVALID_PARAMETER_1.into());
     }
-    (0..count.into()).map(|index| thread.any_object(handles.at(index, thread.width()).read(thread.memory())?)).collect()
+    (0..count.into()).map(|index| awaited(thread, handles.at(index, thread.width()).read(thread.memory())?)).collect()
 }
 
 fn wait_for_single(thread: &mut Thread, handle: Handle, milliseconds: u32) -> Result<Outcome> {
-    let (object, deadline) = (thread.any_object(handle)?, deadline(thread, milliseconds));
+    let (object, deadline) = (awaited(thread, handle)?, deadline(thread, milliseconds));
     Ok(Or(wait_for(thread, &[object], false, deadline, false)?.0))
 }
 
 async fn wait_for_single_ex(task: &mut Task, handle: Handle, milliseconds: u32, alertable: bool) -> Result<Outcome> {
-    let (object, deadline) = (task.any_object(handle)?, deadline(task, milliseconds));
+    let (object, deadline) = (awaited(task, handle)?, deadline(task, milliseconds));
     Ok(Or(wait_alertably(task, &[object], false, deadline, alertable).await?.0))
 }
 
@@ -167,13 +171,13 @@ async fn wait_for_multiple_ex(
 }
 
 async fn signal_and_wait(task: &mut Task, signal: Handle, wait: Handle, ms: u32, alertable: bool) -> Result<Outcome> {
-    task.any_object(wait)?;
+    awaited(task, wait)?;
     objects::signal_any(task, signal)?;
     wait_for_single_ex(task, wait, ms, alertable).await
 }
 
 async fn nt_wait_for_single(task: &mut Task, handle: Handle, alertable: u8, timeout: Ptr<i64>) -> Result<Status> {
-    let (object, deadline) = (task.any_object(handle)?, nt_deadline(task, timeout)?);
+    let (object, deadline) = (awaited(task, handle)?, nt_deadline(task, timeout)?);
     wait_alertably(task, &[object], false, deadline, alertable != 0).await
 }
 

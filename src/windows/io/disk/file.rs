@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustix::fs as host;
 use rustix::io::retry_on_intr;
 
-use super::{Metadata, Name, Node, Result, Search, status, system_folder_stat};
+use super::{Metadata, Name, Node, Result, Search, status};
 use crate::fs::{Follow, Stat};
 use crate::windows::codes::Status;
 use crate::windows::io::path;
@@ -51,15 +51,19 @@ impl DiskFile {
     pub fn windows_path(&self) -> Result<String> {
         match self.name() {
             Name::Path(path) => Ok(path::to_windows(&path)),
-            Name::SystemFolder(name) => Ok(name.into()),
+            Name::System(entry) => Ok(entry.path()),
             Name::Unknown => Err(Status::OBJECT_PATH_INVALID),
         }
     }
 
     pub(super) fn stat(&self) -> Result<Stat> {
         match &self.fd {
+            _ if self.on_read_only_mount
+                && let Name::System(entry) = self.name() =>
+            {
+                entry.stat()
+            }
             Some(fd) => host::fstat(fd).map_err(status),
-            None if let Name::SystemFolder(name) = self.name() => system_folder_stat(name),
             None => self.node.volume.files.stat(&self.path()?, Follow::No).map_err(status),
         }
     }

@@ -10,6 +10,7 @@ mod metadata;
 mod node;
 mod open;
 mod search;
+mod system;
 mod wildcard;
 
 use std::path::{Path, PathBuf};
@@ -23,9 +24,11 @@ pub use locks::Lock;
 pub use metadata::{CLUSTER_SIZE, Metadata};
 pub use node::{Name, Node};
 pub use search::Search;
+pub use system::SystemEntry;
 
 use super::path::Target;
 use crate::fs::{Errno, FileType, FileView, Follow, Stat};
+use crate::memory::Width;
 use crate::windows::codes::Status;
 
 type Result<T> = std::result::Result<T, Status>;
@@ -49,15 +52,17 @@ impl Volume {
     }
 
     /// Describes a link itself, rather than what it leads to.
-    pub fn metadata(&self, target: &Target) -> Result<Metadata> {
+    pub fn metadata(&self, target: &Target, viewer: Width) -> Result<Metadata> {
         match target {
             Target::File { path, folder } => {
                 let (stat, path) = self.in_any_case(path, |path| self.files.stat(path, Follow::No));
                 let metadata = self.describe(&stat.map_err(|error| self.status_at(&path, error))?, Some(&path));
                 if *folder && !metadata.is_directory() { Err(Status::OBJECT_NAME_INVALID) } else { Ok(metadata) }
             }
-            Target::SystemFolder(name) => Ok(self.describe(&system_folder_stat(name)?, None)),
-            Target::InSystemFolder => Err(Status::OBJECT_NAME_NOT_FOUND),
+            Target::SystemFolder(folder) => Ok(self.describe(&SystemEntry::folder(folder, viewer).stat()?, None)),
+            Target::InSystemFolder(folder, name) => {
+                Ok(self.describe(&SystemEntry::folder(folder, viewer).child(name)?.stat()?, None))
+            }
             _ => Err(Status::INVALID_PARAMETER),
         }
     }
@@ -86,10 +91,6 @@ impl Volume {
             error => status(error),
         }
     }
-}
-
-fn system_folder_stat(name: &str) -> Result<Stat> {
-    FileView::stat_of_made_up_folder(Path::new(name)).map_err(status)
 }
 
 /// The nearest status to a host error.

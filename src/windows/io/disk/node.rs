@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::locks::Locks;
 use super::metadata::kind;
-use super::{Identity, Result, Volume, identity, status};
+use super::{Identity, Result, SystemEntry, Volume, identity, status};
 use crate::fs::{FileType, Follow};
 use crate::windows::codes::Status;
 use crate::windows::io::flags::*;
@@ -17,7 +17,7 @@ use crate::windows::io::flags::*;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Name {
     Path(PathBuf),
-    SystemFolder(&'static str),
+    System(SystemEntry),
     /// The host opened it, or its name has been removed.
     Unknown,
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 
 use super::metadata::{REMEMBERED_ATTRIBUTES, kind};
-use super::{DiskFile, Name, Result, Volume, identity, status, system_folder_stat};
+use super::{DiskFile, Name, Result, Volume, identity, status};
 use crate::fs::{Errno, FileType, Follow, Mode, OFlags, OpenFile, Stat};
 use crate::windows::codes::Status;
 use crate::windows::io::file::Device;
@@ -78,16 +78,6 @@ impl Volume {
         Ok((Device::Disk(file), opened))
     }
 
-    pub fn open_system_folder(self: &Arc<Self>, name: &'static str, how: &Open) -> Result<DiskFile> {
-        if how.disposition == Disposition::Create {
-            return Err(Status::OBJECT_NAME_COLLISION);
-        }
-        check_kind(true, false, how)?;
-        let mut file = self.attach(None, &system_folder_stat(name)?, Name::SystemFolder(name), how)?;
-        (file.is_directory, file.on_read_only_mount) = (true, true);
-        Ok(file)
-    }
-
     /// A file that the host opened for the guest.
     pub fn adopt(self: &Arc<Self>, fd: Arc<OwnedFd>, stat: &Stat) -> Result<DiskFile> {
         let mut file = self.attach(Some(fd), stat, Name::Unknown, &Open::existing(0, 0))?;
@@ -95,7 +85,13 @@ impl Volume {
         Ok(file)
     }
 
-    fn attach(self: &Arc<Self>, fd: Option<Arc<OwnedFd>>, stat: &Stat, name: Name, how: &Open) -> Result<DiskFile> {
+    pub(super) fn attach(
+        self: &Arc<Self>,
+        fd: Option<Arc<OwnedFd>>,
+        stat: &Stat,
+        name: Name,
+        how: &Open,
+    ) -> Result<DiskFile> {
         let node = self.node(identity(stat));
         let overwriting = if how.disposition.truncates() { FILE_WRITE_DATA } else { 0 };
         let id = node.join(name, how.access | overwriting, how.share)?;
@@ -155,7 +151,7 @@ impl Volume {
     }
 }
 
-fn check_kind(is_directory: bool, spelled_as_folder: bool, how: &Open) -> Result<()> {
+pub(super) fn check_kind(is_directory: bool, spelled_as_folder: bool, how: &Open) -> Result<()> {
     match is_directory {
         true if how.has(FILE_NON_DIRECTORY_FILE) => Err(Status::FILE_IS_A_DIRECTORY),
         true if how.disposition.truncates() => Err(Status::OBJECT_NAME_COLLISION),

@@ -6,7 +6,7 @@ use super::wildcard::Pattern;
 use super::{DiskFile, Metadata, Name, Result, Volume, status};
 use crate::fs::Follow;
 use crate::windows::codes::Status;
-use crate::windows::io::path::{self, SYSTEM_FOLDERS, Target};
+use crate::windows::io::path;
 
 /// The names that matched when the search began. Each is described only when it is reached.
 pub struct Search {
@@ -31,7 +31,7 @@ impl DiskFile {
                 let entries = volume.files.list(path).map_err(status)?;
                 entries.iter().map(|entry| path::from_host(&entry.name)).collect()
             }
-            Name::SystemFolder(name) => system_folders_in(name).map(|it| path::split_name(it).1.into()).collect(),
+            Name::System(folder) => folder.children().map(|it| it.name().into()).collect(),
             Name::Unknown => Vec::new(),
         };
         let matcher = if dos { Pattern::from_dos(pattern) } else { Pattern::new(pattern) };
@@ -45,10 +45,6 @@ impl DiskFile {
         }
         Ok(Search { volume, folder, names, returned: None, pattern: pattern.into() })
     }
-}
-
-fn system_folders_in(parent: &str) -> impl Iterator<Item = &'static str> {
-    SYSTEM_FOLDERS.into_iter().filter(move |it| *it != parent && path::join(parent, path::split_name(it).1) == *it)
 }
 
 impl Search {
@@ -71,9 +67,8 @@ impl Search {
                 };
                 Some(self.volume.describe(&self.volume.files.stat(&path, Follow::No).ok()?, Some(&path)))
             }
-            Name::SystemFolder(folder) => {
-                let child = system_folders_in(folder).find(|it| it.ends_with(name));
-                self.volume.metadata(&Target::SystemFolder(child.unwrap_or(folder))).ok()
+            Name::System(folder) => {
+                Some(self.volume.describe(&folder.child(name).unwrap_or(*folder).stat().ok()?, None))
             }
             Name::Unknown => None,
         }

@@ -9,13 +9,14 @@ use crate::windows::api::{Char, Failure, Family, KERNEL32, NTDLL, Or, Result, St
 use crate::windows::codes::{Error, Status};
 use crate::windows::io::context::{read_name, shared, target};
 use crate::windows::io::control::{Control, FSCTL_PIPE_DISCONNECT, FSCTL_PIPE_LISTEN, FSCTL_PIPE_TRANSCEIVE};
-use crate::windows::io::create::{NtName, ObjectAttributes, create_file, win32_open};
+use crate::windows::io::create::{NtName, create_file, win32_open};
 use crate::windows::io::file::{Device, File, FileKind};
 use crate::windows::io::flags::*;
 use crate::windows::io::layout::Answer;
 use crate::windows::io::path::Target;
 use crate::windows::io::request::{IoStatusBlock, Notice, Overlapped, Progress, Request};
 use crate::windows::io::{add_handle, file};
+use crate::windows::object::ObjectAttributes;
 use crate::windows::object::{Handle, SecurityAttributes};
 use crate::windows::{Process, Thread, sync};
 

@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
+use super::CRYPT32;
 use crate::memory::{Ptr, Word};
 use crate::windows::Thread;
 use crate::windows::api::{Char, Family, Result, Str, Success, exports};
 use crate::windows::codes::Error;
 use crate::windows::object::{Handle, Object};
 
-const CRYPT32: &[&str] = &["crypt32"];
-
-pub const FAMILY: Family = exports! { stdcall in CRYPT32:
+pub const CERTIFICATES: Family = exports! { stdcall in CRYPT32:
     CertOpenStore = open_store, partial("has memory, collection and system stores only");
     CertOpenSystemStoreA / CertOpenSystemStoreW = open_system_store;
     CertAddStoreToCollection = add_to_collection;
