@@ -9,13 +9,13 @@ use crate::memory::{Ptr, Value, Word};
 use crate::windows::api::{Char, Family, KERNEL32, Result, Str, Success, exports};
 use crate::windows::codes::{Error, Status};
 use crate::windows::io::{self, Packet, Port};
-use crate::windows::object::{self, Handle, Object, SecurityAttributes, Signal};
+use crate::windows::object::{self, Handle, Object, SecurityAttributes, Signal, open_named};
 use crate::windows::thread::ProcessObject;
 use crate::windows::{Process, Thread};
 
 pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     CreateJobObjectA / CreateJobObjectW = create_job;
-    OpenJobObjectA / OpenJobObjectW = open_job;
+    OpenJobObjectA / OpenJobObjectW = open_named<OpenJob>;
     AssignProcessToJobObject = assign_process;
     IsProcessInJob = is_process_in_job;
     TerminateJobObject = terminate_job;
@@ -204,10 +204,6 @@ fn create_job<C: Char>(thread: &mut Thread, security: Ptr<SecurityAttributes>, n
         jobs.0.lock().push(job.clone());
         Ok(OpenJob(job))
     })
-}
-
-fn open_job<C: Char>(thread: &mut Thread, _access: u32, inherit: bool, name: Str<C>) -> Result<Handle> {
-    object::open_named::<OpenJob, C>(thread, inherit, name)
 }
 
 fn assign_process(thread: &mut Thread, handle: Handle, process: Handle) -> Result<Success> {

@@ -5,11 +5,10 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::deadline_from_nt;
-use super::objects::open;
 use crate::memory::{Ptr, Word};
 use crate::windows::api::{Char, Family, KERNEL32, Result, Str, Success, exports};
 use crate::windows::codes::Error;
-use crate::windows::object::{Handle, Object, SecurityAttributes, Signal, create_named};
+use crate::windows::object::{Handle, Object, SecurityAttributes, Signal, create_named, open_named};
 use crate::windows::thread::{self, Apc};
 use crate::windows::{Thread, time};
 
@@ -17,7 +16,7 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     CancelWaitableTimer = cancel;
     CreateWaitableTimerA / CreateWaitableTimerW = create;
     CreateWaitableTimerExA / CreateWaitableTimerExW = create_ex;
-    OpenWaitableTimerA / OpenWaitableTimerW = open<Timer>;
+    OpenWaitableTimerA / OpenWaitableTimerW = open_named<Timer>;
     SetWaitableTimer = set;
     SetWaitableTimerEx = set_ex;
 };
