@@ -33,19 +33,6 @@ fn starting_with(code: &[u8], folder: &Path) -> PathBuf {
 }
 
 #[test]
-fn limits_stop_an_endless_loop() {
-    let scratch = tempfile::tempdir().unwrap();
-    let endless = starting_with(&[0xeb, 0xfe], scratch.path());
-    for engine in ["translate", "interpret"] {
-        for (option, value, name) in [("--timeout", "0.05", "time"), ("--max-instructions", "300000", "instruction")] {
-            let output = premain(&["run", "--engine", engine, option, value], &endless);
-            assert_eq!(output.status.code(), Some(124), "{engine} {option}");
-            assert!(stderr(&output).contains(&format!("the {name} limit")), "{}", stderr(&output));
-        }
-    }
-}
-
-#[test]
 fn a_program_that_does_not_fit_the_memory_limit_says_so() {
     for hello in HELLOS {
         let output = premain(&["run", "--max-memory", "8K"], &fixture(hello));

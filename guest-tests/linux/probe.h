@@ -19,7 +19,7 @@
 #define SYS_epoll_pwait2 441
 #endif
 
-static long report(const char *what, long result) {
+static inline long report(const char *what, long result) {
     if (result == -1) dprintf(1, "%s: error %d\n", what, errno);
     else dprintf(1, "%s: %ld\n", what, result);
     return result;

@@ -2,7 +2,8 @@
 """Check `premain trace` against other tools.
 
 stripped  main and the initializers of stripped programs from every toolchain, against nm and their own output
-corpus    main in every C and C++ program of the corpus, against llvm-symbolizer where there is a PDB
+symbols   source lines from compressed and separate DWARF, against addr2line; main in Go programs, against nm
+corpus    main in every program of the corpus, against llvm-symbolizer where there is a PDB
 linker    libraries and bindings, against LD_DEBUG in a native run
 page      the HTML page, in headless Chromium
 memory    that JSON lines stream
@@ -43,6 +44,20 @@ ANNOUNCERS = {
     "handler registered second": "second_handler",
     "destructor": "destructor",
 }
+# Each makes a.exe from built.exe.
+SPLIT = "objcopy --only-keep-debug built.exe a.debug; objcopy --strip-all"
+DEBUG_FILES = {
+    "zlib": "objcopy --compress-debug-sections=zlib built.exe a.exe",
+    "zlib-gnu": "objcopy --compress-debug-sections=zlib-gnu built.exe a.exe",
+    "zstd": "objcopy --compress-debug-sections=zstd built.exe a.exe",
+    "link": f"{SPLIT} --add-gnu-debuglink=a.debug built.exe a.exe",
+    "link to .debug": f"{SPLIT} --add-gnu-debuglink=a.debug built.exe a.exe; mv a.debug .debug",
+    "another build": f"{SPLIT} --add-gnu-debuglink=a.debug built.exe a.exe; objcopy -R '.note*' -R .debug_frame a.debug",
+    "build ID": f"""{SPLIT} built.exe a.exe; id=$(readelf -n a.exe | sed -n 's|.*Build ID: \\(..\\)|\\1/|p')
+        install -D a.debug system/.build-id/$id.debug""",
+}
+GO_TARGETS = [("linux", "amd64", "exe"), ("linux", "amd64", "pie"), ("linux", "386", "exe")]
+GO_TARGETS += [("windows", "amd64", "pie"), ("windows", "386", "pie")]
 PDB_BLOCK = 4096
 # Lazy bindings depend on the path that a program takes, which for the larger ones differs within the sandbox.
 NATIVE_COMMANDS = [
@@ -126,6 +141,36 @@ def stripped(premain: Path, scratch: Path) -> Iterator[Check]:
                 yield f"{target.name} routines", [name for name in listed if name] or None, ran
 
 
+def symbols(premain: Path, scratch: Path) -> Iterator[Check]:
+    def crash_report(program: str) -> str:
+        argv: list[str | Path] = [premain, "run", "--mount", f"{scratch}/system:/usr/lib/debug", program]
+        return subprocess.run(argv, cwd=scratch, capture_output=True, text=True, check=False).stderr
+
+    source = GUEST_TESTS / "common/null_in_constructor.c"
+    for tools, flags in [("", "-no-pie"), ("", "-no-pie -m32 -Wl,--build-id=none"), ("x86_64-w64-mingw32-", "")]:
+        build = f"{tools}gcc -g {flags} -idirafter /usr/include/x86_64-linux-gnu {source} -o built.exe"
+        subprocess.run(f"mkdir -p system .debug; {build}", shell=True, cwd=scratch, check=True)
+        address = re.findall(r" (0x\w+) in ", crash_report("built.exe"))[0]
+        function, line = output(f"{tools}addr2line", "-fse", scratch / "built.exe", address).split()[:2]
+        for way, script in DEBUG_FILES.items():
+            if (tools and "compress" in script) or (way == "build ID" and flags != "-no-pie"):
+                continue
+            script = "rm -rf a.* .debug/* system/.build-id\n" + script.replace("objcopy", f"{tools}objcopy")
+            subprocess.run(["sh", "-ec", script], cwd=scratch, check=True)
+            report = crash_report("a.exe")
+            yield f"{tools}gcc {flags}: {way}", [function in report, line in report], [way != "another build"] * 2
+    for system, processor, mode in GO_TARGETS:
+        go = ["env", f"GOOS={system}", f"GOARCH={processor}", "CGO_ENABLED=0", "go", "build", f"-buildmode={mode}"]
+        source, built, copy = GUEST_TESTS / "linux/programs/goroutines.go", scratch / "go.exe", scratch / "bare.exe"
+        output(*go, "-o", built, source)
+        output("llvm-strip", built, "-o", copy)
+        main = int(re.findall(r"^ *(\w+) T main\.main$", output("go", "tool", "nm", built), re.MULTILINE)[0], 16)
+        found = [main_address(trace(premain, scratch, program)[0]) for program in (built, copy)]
+        yield f"Go for {system} {processor} {mode}, with and without symbols", found, [main, main]
+        shown = output(premain, "debug", "--batch", "-x", "until main", "-x", "backtrace", built)
+        yield f"Go for {system} {processor} {mode} has lines", "goroutines.go:" in shown, True
+
+
 def corpus_root() -> Path:
     return Path(output(GUEST_TESTS / "corpus/corpus.py").splitlines()[-1])
 
@@ -144,7 +189,7 @@ def corpus(premain: Path, scratch: Path) -> Iterator[Check]:
     root = corpus_root()
     programs = json.loads((GUEST_TESTS / "corpus/corpus.json").read_text())["programs"]
     for name, program in programs.items():
-        if program["toolchain"] != "Go" and name not in ("python", "openssl"):
+        if name not in ("python", "openssl"):
             text, _ = trace(premain, scratch, os.path.normpath(root / name / program["exe"]), "--version")
             yield f"{name} has a main", main_address(text) is not None, True
     packages = root.parent / "packages"
@@ -234,7 +279,7 @@ def overhead(premain: Path, _scratch: Path) -> Iterator[Check]:
 
 
 PARTS: dict[str, Callable[[Path, Path], Iterator[Check]]] = {
-    part.__name__: part for part in (stripped, corpus, linker, page, memory, overhead)
+    part.__name__: part for part in (stripped, symbols, corpus, linker, page, memory, overhead)
 }
 
 

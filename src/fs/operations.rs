@@ -54,6 +54,10 @@ impl FileView {
         let only_names = flags.contains(OFlags::PATH);
         let writes = !only_names && flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC);
         let creates = !only_names && flags.contains(OFlags::CREATE);
+        if creates {
+            // If it looked for the file first, it has no need of the host's.
+            self.refusals.forget_read(path);
+        }
         if let Some(file) = self.open_in_one_call(path, flags, mode, writes || creates) {
             return file.inspect_err(|&error| self.note_if_missing(path, error));
         }

@@ -1,7 +1,6 @@
 //! The record behind the hint that names the `--mount` which a failed run lacked.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
@@ -23,14 +22,6 @@ impl Refusal {
             return Some(&self.path);
         }
         self.path.parent().filter(|folder| self.for_writing && folder.is_dir())
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (path, mount) = (self.path.display(), self.mount().unwrap_or(&self.path).display());
-        let access = if self.for_writing { "write to" } else { "see" };
-        write!(f, "the program was not allowed to {access} {path}; `--mount {mount}` would allow it")
     }
 }
 

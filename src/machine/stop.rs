@@ -40,6 +40,11 @@ impl From<LoadError> for Stop {
 }
 
 impl Stop {
+    /// A guest that is refused memory sees an ordinary error. If it then fails, the limit is the reason.
+    pub(crate) fn after_refusal(self, was_refused: bool) -> Self {
+        if was_refused && !matches!(self, Self::Exited(0) | Self::Limit(_)) { Limit::Memory.into() } else { self }
+    }
+
     /// The status with which the `premain` command exits.
     pub fn exit_status(&self) -> u8 {
         match self {

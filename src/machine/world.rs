@@ -120,11 +120,10 @@ impl World {
         live + self.traces.load(Ordering::Relaxed)
     }
 
-    /// A guest that is refused memory sees an ordinary error. If it then fails, the limit is the reason.
+    /// As [`Stop::after_refusal`], for a refusal in any process.
     pub fn blame_memory_limit(&self, stop: Stop) -> Stop {
         let refused = self.machines().iter().any(|machine| machine.memory.limit_reached());
-        let refused = refused || self.memory_refused.load(Ordering::Relaxed);
-        if refused && !matches!(stop, Stop::Exited(0) | Stop::Limit(_)) { Limit::Memory.into() } else { stop }
+        stop.after_refusal(refused || self.memory_refused.load(Ordering::Relaxed))
     }
 
     /// Ends the run if `count` processes are more than the limit allows.

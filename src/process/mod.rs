@@ -32,6 +32,8 @@ pub struct Program {
     pub environment: Vec<(OsString, OsString)>,
     /// Passes all of the host's environment too.
     pub inherit_environment: bool,
+    /// The guest's current folder, which it can read and write. By default it is the host's.
+    pub current_folder: Option<PathBuf>,
     /// Shared besides the current folder and the program's own.
     pub mounts: Vec<Mount>,
     /// More folders in which to look for DLLs.
@@ -67,7 +69,12 @@ impl Program {
     #[doc(hidden)]
     pub fn prepare(&self) -> Result<Prepared, Stop> {
         let is_windows = looks_like_pe(&self.path);
-        let current_folder = std::env::current_dir().ok();
+        let current_folder = match &self.current_folder {
+            Some(folder) if !folder.is_dir() => {
+                return Err(Stop::Host(format!("{} is not a folder", folder.display())));
+            }
+            chosen => chosen.clone().or_else(|| std::env::current_dir().ok()),
+        };
         let options = ViewOptions {
             mounts: self.mounts.clone(),
             current_folder: current_folder.clone(),

@@ -1,25 +1,28 @@
-//! Source lines from DWARF, which ELF files and MinGW's images carry in themselves.
+//! Source lines from DWARF, which ELF files and MinGW's images carry in themselves or in a separate file.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use gimli::{EndianArcSlice, LittleEndian};
-use object::{Object, ObjectSection};
+use object::{CompressedData, CompressionFormat, Object, ObjectSection};
 
 use super::SourceLine;
-use crate::image::Image;
 use crate::machine::Module;
+
+/// Real sections shrink to a tenth at best. One that claims far more is not worth the memory.
+const MAX_COMPRESSION: u64 = 100;
 
 /// Its addresses are those of the file.
 pub(super) struct Dwarf(addr2line::Context<EndianArcSlice<LittleEndian>>);
 
 impl Dwarf {
-    pub fn read(image: &Image) -> Option<Self> {
-        let file = object::File::parse(image.data()).ok()?;
-        let section = |id: gimli::SectionId| {
-            let data = file.section_by_name(id.name()).and_then(|section| section.uncompressed_data().ok());
-            Ok::<_, gimli::Error>(EndianArcSlice::new(Arc::from(data.unwrap_or_default()), LittleEndian))
+    pub fn read(file: &[u8]) -> Option<Self> {
+        let file = object::File::parse(file).ok()?;
+        let load = |id: gimli::SectionId| {
+            let data = section(&file, id.name()).unwrap_or_default();
+            Ok::<_, gimli::Error>(EndianArcSlice::new(Arc::from(data), LittleEndian))
         };
-        addr2line::Context::from_dwarf(gimli::Dwarf::load(section).ok()?).ok().map(Self)
+        addr2line::Context::from_dwarf(gimli::Dwarf::load(load).ok()?).ok().map(Self)
     }
 
     pub fn line_at(&self, address: u64) -> Option<SourceLine> {
@@ -38,4 +41,16 @@ impl Dwarf {
         }
         Some(())
     }
+}
+
+/// The contents of a section, which may be compressed in ELF's way or in GNU's older one.
+fn section<'a>(file: &object::File<'a>, name: &str) -> Option<Cow<'a, [u8]>> {
+    let section = file.section_by_name(name).or_else(|| file.section_by_name(&name.replacen('.', ".z", 1)))?;
+    let mut stored = section.compressed_data().ok()?;
+    // The library knows the older way only in ELF files, and Go uses it on Windows too.
+    if let Some((size, data)) = stored.data.strip_prefix(b"ZLIB").and_then(<[u8]>::split_first_chunk) {
+        stored = CompressedData { format: CompressionFormat::Zlib, data, uncompressed_size: u64::from_be_bytes(*size) };
+    }
+    let believable = (stored.data.len() as u64 * MAX_COMPRESSION).max(1 << 20);
+    (stored.uncompressed_size <= believable).then(|| stored.decompress().ok())?
 }

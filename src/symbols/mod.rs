@@ -8,7 +8,9 @@ pub mod code;
 mod demangle;
 mod dwarf;
 mod eh_frame;
+pub mod go;
 mod pdb;
+mod separate;
 mod table;
 
 use std::fmt;
@@ -24,6 +26,7 @@ use pdb::Pdb;
 use table::Table;
 
 use crate::fs::FileView;
+use crate::host::MappedFile;
 use crate::machine::Module;
 use crate::memory::Memory;
 
@@ -37,6 +40,7 @@ pub struct Symbols {
 struct Information {
     module: Arc<Module>,
     pdb: Option<Pdb>,
+    separate: Option<MappedFile>,
     /// Where a built-in DLL is mapped.
     memory: OnceLock<Weak<Memory>>,
     table: OnceLock<Table>,
@@ -66,7 +70,7 @@ pub struct Location {
 }
 
 impl Symbols {
-    /// PDB files are looked for beside their modules, in the guest's view.
+    /// PDBs and separate debugging files are looked for in the guest's view.
     pub fn new(files: Arc<FileView>) -> Self {
         Self { files, modules: Mutex::default() }
     }
@@ -139,6 +143,7 @@ impl Symbols {
         let new = Arc::new(Information {
             module: module.clone(),
             pdb,
+            separate: separate::find(&self.files, module),
             memory: OnceLock::new(),
             table: OnceLock::new(),
             dwarf: OnceLock::new(),
@@ -149,15 +154,19 @@ impl Symbols {
 }
 
 impl Information {
+    fn debugging_file(&self) -> &[u8] {
+        self.separate.as_deref().unwrap_or(self.module.image.data())
+    }
+
     fn table(&self) -> &Table {
         self.table.get_or_init(|| {
             let memory = self.memory.get().and_then(Weak::upgrade);
-            Table::read(&self.module, self.pdb.as_ref(), memory.as_deref())
+            Table::read(&self.module, self.debugging_file(), self.pdb.as_ref(), memory.as_deref())
         })
     }
 
     fn dwarf(&self) -> Option<&Mutex<Dwarf>> {
-        self.dwarf.get_or_init(|| Dwarf::read(&self.module.image).map(Mutex::new)).as_ref()
+        self.dwarf.get_or_init(|| Dwarf::read(self.debugging_file()).map(Mutex::new)).as_ref()
     }
 }
 

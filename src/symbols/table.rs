@@ -6,6 +6,7 @@ use std::ops::Range;
 use object::{Object, ObjectSymbol, SymbolKind};
 
 use super::demangle::{demangle, undecorate};
+use super::go;
 use super::pdb::Pdb;
 use crate::image::pe::{Directory, Export, ExportTable, Mapped, Symbol, View};
 use crate::image::unwind_x64::Function;
@@ -33,8 +34,15 @@ struct Entry {
 }
 
 impl Table {
-    pub fn read(module: &Module, pdb: Option<&Pdb>, memory: Option<&Memory>) -> Self {
+    /// `file` has the module's symbol table, if there is one.
+    pub fn read(module: &Module, file: &[u8], pdb: Option<&Pdb>, memory: Option<&Memory>) -> Self {
         let mut table = Self::default();
+        table.add_symbol_table(module, file);
+        if table.entries.is_empty() && go::is_go(module) {
+            go::each_function(module, |address, size, name| {
+                table.add(address.wrapping_sub(module.preferred_base), size, name)
+            });
+        }
         match &module.image {
             Image::Elf(elf) => table.add_elf(module, elf),
             Image::Pe(pe) => match memory {
@@ -60,7 +68,6 @@ impl Table {
     }
 
     fn add_elf(&mut self, module: &Module, elf: &Elf) {
-        self.add_symbol_table(module, |name| name);
         let Some(dynamic) = elf.dynamic() else { return };
         for symbol in dynamic.symbols().filter(|it| it.defined && it.address != 0 && it.kind != object::elf::STT_TLS) {
             self.add(symbol.address.wrapping_sub(module.preferred_base), symbol.size.max(1), symbol.name);
@@ -68,10 +75,8 @@ impl Table {
     }
 
     fn add_pe(&mut self, module: &Module, pe: &Pe, pdb: Option<&Pdb>) {
-        let plain: fn(&[u8]) -> &[u8] = if pe.width.is_64() { |name| name } else { undecorate };
-        self.add_symbol_table(module, plain);
         if let Some(pdb) = pdb {
-            pdb.each_symbol(|rva, size, name| self.add(rva, size, if size == 0 { plain(name) } else { name }));
+            pdb.each_symbol(|rva, size, name| self.add(rva, size, if size == 0 { plain(module, name) } else { name }));
         }
         let complete = !self.entries.is_empty();
         self.add_exports(pe, pe, |rva| if complete { 0 } else { function_size(pe, rva).unwrap_or(EXPORT_REACH) });
@@ -89,8 +94,8 @@ impl Table {
     }
 
     /// ELF's `.symtab`, or the COFF table that MinGW leaves in its images.
-    fn add_symbol_table(&mut self, module: &Module, plain: fn(&[u8]) -> &[u8]) {
-        let Ok(file) = object::File::parse(module.image.data()) else { return };
+    fn add_symbol_table(&mut self, module: &Module, file: &[u8]) {
+        let Ok(file) = object::File::parse(file) else { return };
         for symbol in file.symbols().filter(|symbol| symbol.section_index().is_some()) {
             let name = symbol.name_bytes().unwrap_or_default();
             let offset = symbol.address().wrapping_sub(module.preferred_base);
@@ -98,7 +103,7 @@ impl Table {
             if wanted && !name.starts_with(b".") && offset < module.size {
                 // COFF has sizes for hardly any symbols.
                 let is_elf = matches!(module.image, Image::Elf(_));
-                self.add(offset, if is_elf { symbol.size() } else { 0 }, plain(name));
+                self.add(offset, if is_elf { symbol.size() } else { 0 }, plain(module, name));
             }
         }
     }
@@ -123,6 +128,11 @@ impl Table {
     fn name(&self, entry: &Entry) -> Cow<'_, str> {
         String::from_utf8_lossy(&self.names[entry.name.clone()])
     }
+}
+
+/// Only 32-bit Windows decorates the names of C functions.
+fn plain<'a>(module: &Module, name: &'a [u8]) -> &'a [u8] {
+    if matches!(&module.image, Image::Pe(pe) if !pe.width.is_64()) { undecorate(name) } else { name }
 }
 
 /// The size that a 64-bit image's exception directory gives the function at `rva`.

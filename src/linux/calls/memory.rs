@@ -162,6 +162,7 @@ fn munmap(task: &mut Task, address: Ptr, len: u64) -> Outcome<()> {
 fn mprotect(task: &mut Task, address: Ptr, len: u64, protection: Flags) -> Outcome<()> {
     protection.allow_only(c::PROT_READ | c::PROT_WRITE | c::PROT_EXEC | c::PROT_SEM | c::PROT_GROWSDOWN)?;
     let mut range = page_range(address, len)?;
+    require(len == 0 || !range.is_empty(), Errno::NOMEM)?;
     if protection.has(c::PROT_GROWSDOWN) {
         range.start = task.memory().region_at(range.start).ok_or(Errno::NOMEM)?.start;
     }

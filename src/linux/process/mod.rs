@@ -142,7 +142,7 @@ pub fn lead(process: &Arc<Process>, mut main: Result<Task, Stop>) -> Stop {
         let successor = process.successor.lock().take();
         match successor.filter(|_| matches!(stop, Stop::Cancelled)) {
             Some(successor) => main = successor.load(process),
-            None if process.is_forked() => end_host_process(process, &stop),
+            None if process.is_forked() => end_host_process(process, &process.world.blame_memory_limit(stop)),
             None => {
                 process.family.kill_descendants();
                 process.descriptors.close_all();

@@ -8,7 +8,7 @@ use object::elf;
 
 use super::points::Point;
 use super::walk::{Goal, Transfer};
-use super::{Here, Watch, runtime};
+use super::{Here, Watch};
 use crate::image::Image;
 use crate::loader::pe::layout::ProcessParameters;
 use crate::memory::Ptr;
@@ -89,10 +89,10 @@ impl Watch<'_> {
     pub(super) fn look_for_main(&mut self, here: Here) {
         let Some(program) = self.process.program.clone() else { return };
         self.process.start.state = State::Searching;
-        if runtime::is_go(&program) {
+        if crate::symbols::go::is_go(&program) {
             return match self.symbols.address_of(&program, Signature::Go.name()) {
                 Some(main) => self.expect_main(main, Signature::Go, None),
-                None => self.give_up_on_main("this is a Go program without symbols"),
+                None => self.give_up_on_main("this Go program is stripped, and older than Go 1.18"),
             };
         }
         let extra_steps = match &program.image {

@@ -7,9 +7,8 @@ use super::tables::Kind;
 use super::{Here, Watch};
 use crate::cpu::{Cpu, reg};
 use crate::image::{Elf, Image, Pe};
-use crate::machine::Module;
-use crate::memory::Protection;
 use crate::symbols::code::fixed_address;
+use crate::symbols::go::is_go;
 use crate::trace::Phase;
 use crate::trace::record::Record;
 
@@ -62,19 +61,6 @@ pub(super) fn system_call(instruction: &Instruction, cpu: &Cpu) -> Option<&'stat
         }
         _ => None,
     }
-}
-
-/// Go's linker begins the file or the writable data with marks of its own.
-pub(super) fn is_go(program: &Module) -> bool {
-    const REACH: usize = 0x2000;
-    const MARKS: [&[u8]; 2] = [b"\xff Go ", b"\x04\0\0\0Go\0\0"];
-    let is_writable = |protection: Protection| protection.contains(Protection::WRITE);
-    let writable = match &program.image {
-        Image::Pe(pe) => pe.sections.iter().find(|it| is_writable(it.protection())).map(|it| it.file_offset),
-        Image::Elf(elf) => elf.loadable().find(|it| is_writable(it.protection)).map(|it| it.offset),
-    };
-    let mut places = [0].into_iter().chain(writable).filter_map(|offset| program.image.data().get(offset as usize..));
-    places.any(|data| MARKS.iter().any(|mark| memmem::find(&data[..data.len().min(REACH)], mark).is_some()))
 }
 
 impl Watch<'_> {

@@ -122,7 +122,8 @@ pub fn spawn(thread: &mut Thread, mut spawn: Spawn) -> Result<Spawned> {
         let machine = child.machine.clone();
         object.on_exit(move |_| {
             // These are the emulator's failures, which no exit code would explain.
-            if let Err(stop @ (Stop::Unsupported(_) | Stop::Host(_) | Stop::Limit(_))) = machine.check_running() {
+            let outcome = machine.check_running().map_err(|stop| stop.after_refusal(machine.memory.limit_reached()));
+            if let Err(stop @ (Stop::Unsupported(_) | Stop::Host(_) | Stop::Limit(_))) = outcome {
                 machine.world.stop(stop);
             }
         });

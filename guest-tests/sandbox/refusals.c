@@ -10,7 +10,7 @@
 // @stdout socket(AF_INET, SOCK_STREAM, 0): error 97
 // @stdout mknod("device", S_IFCHR | 0600, 0x103): error 1
 // @stdout chroot("."): error 1
-#include "probe.h"
+#include "../linux/probe.h"
 #include <sys/socket.h>
 
 int main(void) {

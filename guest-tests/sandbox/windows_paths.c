@@ -1,8 +1,8 @@
-// Tries every way of reading or changing each path that it is given. tests/windows_io.rs gives it a sandbox to try.
+// Tries every way of reading or changing each path that it is given. tests/sandbox gives it a sandbox to try.
 // @targets mingw
 // @link -municode
 // @args missing/x
-#include "show.h"
+#include "../windows/io/show.h"
 
 static char letter(BOOL ok, char name) { return ok ? name : '-'; }
 
