@@ -6,7 +6,7 @@ use std::sync::Arc;
 use object::pe;
 
 use super::points::Point;
-use super::{Detail, Process, Watch, linker};
+use super::{Detail, Process, Watch, linker, unpacker};
 use crate::image::pe::{Directory, Export, ExportTable, Mapped, Symbol, View};
 use crate::image::{Image, Pe};
 use crate::machine::{Attempt, Event, InitializerKind, Module, Notification, Stop};
@@ -98,6 +98,9 @@ impl Watch<'_> {
             &Event::Call { thread, name, ref arguments, ref result } => {
                 if linker::opens_files(name) {
                     self.process.linker.file_opened(arguments, result.as_deref());
+                }
+                if unpacker::may_end_unpacking(name) {
+                    self.check_for_unpacked_entry();
                 }
                 if !starts_thread_or_process(name) {
                     return;

@@ -8,11 +8,12 @@ use object::elf;
 
 use super::points::Point;
 use super::walk::{Goal, Transfer};
-use super::{Here, Watch};
+use super::{Here, Watch, unpacker};
 use crate::image::Image;
 use crate::loader::pe::layout::ProcessParameters;
 use crate::memory::Ptr;
 use crate::symbols::code::{Peek, call_before, disassemble, fixed_address, instructions};
+use crate::symbols::go::is_go;
 use crate::trace::Phase;
 use crate::trace::record::{Hex, Record};
 
@@ -89,7 +90,7 @@ impl Watch<'_> {
     pub(super) fn look_for_main(&mut self, here: Here) {
         let Some(program) = self.process.program.clone() else { return };
         self.process.start.state = State::Searching;
-        if crate::symbols::go::is_go(&program) {
+        if is_go(&program) {
             return match self.symbols.address_of(&program, Signature::Go.name()) {
                 Some(main) => self.expect_main(main, Signature::Go, None),
                 None => self.give_up_on_main("this Go program is stripped, and older than Go 1.18"),
@@ -106,7 +107,11 @@ impl Watch<'_> {
                 size.unwrap_or(0).min(elf.data().len() as u64) * STEPS_PER_TABLE_BYTE
             }
         };
-        self.begin_walk(here, Goal::Main, extra_steps);
+        if unpacker::is_packed(&program) {
+            self.wait_for_unpacker()
+        } else {
+            self.begin_walk(here, Goal::Main, extra_steps)
+        }
     }
 
     fn command_line(&self) -> Option<Vec<u16>> {

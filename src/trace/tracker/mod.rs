@@ -12,6 +12,7 @@ mod main_call;
 mod points;
 mod runtime;
 mod tables;
+mod unpacker;
 mod walk;
 
 use std::sync::{Arc, OnceLock};
@@ -60,6 +61,7 @@ struct Process {
     walks: FxHashMap<u32, Vec<walk::Walk>>,
     evidence: runtime::Evidence,
     linker: linker::Linker,
+    is_unpacking: bool,
     /// Its other threads may still be running.
     ended: bool,
 }
@@ -96,7 +98,7 @@ impl Tracker {
 
     /// Whether the tracker learns something from [`Event::Call`]s of this function.
     pub fn wants_call(name: &str) -> bool {
-        loader::starts_thread_or_process(name) || linker::opens_files(name)
+        loader::starts_thread_or_process(name) || linker::opens_files(name) || unpacker::may_end_unpacking(name)
     }
 
     pub fn event(&self, machine: &Machine, event: &Event) -> Vec<Record> {

@@ -19,12 +19,13 @@ pub(super) enum Point {
         thread: u32,
         has_runtime: bool,
     },
+    /// Where a packed program's stub has done its work.
+    Unpacked,
     Main,
     LanguageMain(String),
     /// The C runtime's `exit`.
     Exit,
     ExitProcess,
-
     /// The code to which an import's slot leads until it is bound.
     LazyStub(Slot),
 }
@@ -92,11 +93,11 @@ impl Watch<'_> {
                     self.begin_walk(here, Goal::Library, 0);
                 }
             }
+            Point::Unpacked => self.unpacked(here),
             Point::Main => self.main_reached(here),
             Point::LanguageMain(symbol) => self.records.push(Record::LanguageMain { symbol, address: Hex(address) }),
             Point::Exit => self.exit_called(here),
             Point::ExitProcess => self.enter_exit(address, here.thread),
-
             Point::LazyStub(slot) => self.process.linker.resolving.push((slot, 0)),
         }
         None
