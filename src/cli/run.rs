@@ -21,7 +21,7 @@ pub fn run(program: &Program, stats: bool, finish: impl FnOnce(&Stop) -> Option<
             return explain(&stop);
         }
     };
-    super::confine::confine(program);
+    super::confine::confine(&prepared.world);
     let stop = prepared.run();
     let phase = finish(&stop);
     let status = match &stop {

@@ -36,14 +36,14 @@ pub struct Debugger {
 impl Debugger {
     /// Starts a program deterministically, and stops before the loader's first step. `confine` runs first on the
     /// guest's host thread, where it can take away access that the front end still needs.
-    pub fn start(program: &Program, confine: fn(&Program)) -> Result<Self, Stop> {
+    pub fn start(program: &Program, confine: fn(&World)) -> Result<Self, Stop> {
         let (recorder, mut program) = (Recorder::new(), program.clone());
         program.settings.deterministic = true;
         program.observer = Some(recorder.clone());
         let prepared = program.prepare()?;
         let (world, is_windows, observer) = (prepared.world.clone(), prepared.is_windows, recorder.clone());
         let run = move || {
-            confine(&program);
+            confine(&prepared.world);
             let stop = prepared.run();
             if observer.is_in_forked_child() {
                 std::process::exit(stop.exit_status().into());

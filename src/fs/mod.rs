@@ -68,6 +68,14 @@ impl FileView {
         Some(join(&share.host_path(&self.temporary)?, rest))
     }
 
+    /// The host paths that are shared, each with whether it is read only. The temporary folder is not among them.
+    pub fn host_shares(&self) -> impl Iterator<Item = (&Path, bool)> {
+        self.shares.iter().filter_map(|share| match &share.source {
+            Source::Host(path) => Some((path.as_path(), share.read_only)),
+            Source::Temporary(_) | Source::Simulated => None,
+        })
+    }
+
     /// Makes the temporary folder now, so that a copy of this view in a forked host process shares it.
     pub fn prepare_to_fork(&self) {
         // A failure is kept, and reported to whoever uses the folder.

@@ -78,7 +78,7 @@ pub struct Ui {
 
 impl Ui {
     /// The terminal is the UI's, so the guest writes to a pane and has no input.
-    pub fn start(program: &Program, confine: fn(&Program)) -> Result<Self, Stop> {
+    pub fn start(program: &Program, confine: fn(&crate::machine::World)) -> Result<Self, Stop> {
         let streams = || {
             let output = tempfile::tempfile()?;
             let shared = Arc::new(OwnedFd::from(output.try_clone()?));
