@@ -34,24 +34,27 @@ impl Watch<'_> {
 
     /// A Linux process has unmapped something.
     pub(super) fn check_for_unpacked_entry(&mut self) {
-        if self.process.is_unpacking
-            && let Some(entry) = self.auxiliary_entry()
-            && self.process.program.as_ref().is_some_and(|stub| stub.entry != Some(entry))
-        {
+        if let Some(entry) = self.process.is_unpacking.then(|| self.unpacked_entry()).flatten() {
             self.set_point(entry, Point::Unpacked);
         }
     }
 
-    fn auxiliary_entry(&self) -> Option<u64> {
-        let mut words = (1..).map_while(|index| self.peek.element(self.process.start.stack_pointer, index));
-        // The arguments and the environment come first, each with a null at its end.
-        words.by_ref().filter(|&word| word == 0).nth(1)?;
-        let pairs = std::iter::from_fn(|| words.next().zip(words.next()));
-        pairs.take_while(|&(kind, _)| kind != 0).find(|&(kind, _)| kind == u64::from(AT_ENTRY)).map(|(_, value)| value)
+    /// The stub moves the auxiliary vector a little way down the stack, so its place is not known exactly.
+    fn unpacked_entry(&self) -> Option<u64> {
+        const SLACK: u64 = 0x400;
+        let (stub, start) =
+            (self.process.program.as_ref()?.entry?, self.process.start.stack_pointer.wrapping_sub(SLACK));
+        let word = |index| self.peek.element(start, index);
+        let mut pairs = (0..).map_while(|index| word(index).zip(word(index + 1)));
+        let found =
+            pairs.find(|&(kind, value)| kind == u64::from(AT_ENTRY) && value != stub && self.peek.is_code(value));
+        found.map(|(_, entry)| entry)
     }
 
     pub(super) fn unpacked(&mut self, here: Here) {
         if std::mem::take(&mut self.process.is_unpacking) {
+            // On Linux the stub has moved the arguments down, to add a variable.
+            self.process.start.stack_pointer = here.cpu.stack_pointer();
             self.stage("unpacking", "UPX");
             self.begin_walk(here, Goal::Main, 0);
         }
