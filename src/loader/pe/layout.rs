@@ -77,6 +77,9 @@ sparse_struct! {
         loader_data: Ptr<LoaderData> = (0xc, 0x18),
         process_parameters: Ptr<ProcessParameters> = (0x10, 0x20),
         process_heap: Word = (0x18, 0x30),
+        /// Critical sections: one for the parameters and the environment, and one for the lists of modules.
+        lock: Word = (0x1c, 0x38),
+        loader_lock: Word = (0xa0, 0x110),
         has_had_threads: u8 = (0x3c, 0x70),
         processor_count: u32 = (0x64, 0xb8),
         major_version: u32 = (0xa4, 0x118),

@@ -24,6 +24,8 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
     FindFirstFileA / FindFirstFileW = find_first_file;
     FindFirstFileExA / FindFirstFileExW = find_first_file_ex;
     FindNextFileA / FindNextFileW = find_next_file;
+    FindFirstStreamW = find_first_stream;
+    FindNextStreamW = find_next_stream;
     FindClose = find_close;
 };
 
@@ -90,6 +92,27 @@ fn find_first_file<C: Char>(thread: &mut Thread, pattern: Str<C>, out: Ptr<FindD
     };
     write_found::<C>(thread, out, first)?;
     super::add_handle(process, Finder(Mutex::new(search)), false).map(Or)
+}
+
+/// A file has only its unnamed stream, and a folder has none. `out` is its size, which its name follows.
+fn find_first_stream(
+    thread: &mut Thread,
+    name: Str<u16>,
+    _level: u32,
+    out: Ptr<u64>,
+    _: u32,
+) -> Result<Or<Handle, -1>> {
+    let file = manage::metadata(&thread.process, &read_name(thread, name)?)?;
+    if file.is_directory() {
+        return Err(Error::HANDLE_EOF.into());
+    }
+    out.write(thread.memory(), file.size)?;
+    Buffer::<u16>(out.at(1, thread.width()).cast(), MAX_PATH as u32).try_write(thread, &path::to_units("::$DATA"))?;
+    super::add_handle(&thread.process, Finder(Mutex::default()), false).map(Or)
+}
+
+fn find_next_stream(thread: &mut Thread, handle: Handle, _out: Ptr) -> Result<Success> {
+    thread.object::<Finder>(handle).and(Err(Error::HANDLE_EOF.into()))
 }
 
 /// Asking for folders only is advice, which NTFS ignores too.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,7 +12,10 @@ use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 use super::disk::{Node, status};
 use super::flags::*;
 use super::{file, object};
+use crate::image::Image;
+use crate::loader::ImageFile;
 use crate::loader::pe::layout::ALLOCATION_GRANULARITY;
+use crate::loader::pe::map_for_reading;
 use crate::memory::{Backing, Origin, Place, Protection, Ptr, RegionKind, Word, page_ceil, pages};
 use crate::windows::api::{Char, Failure, Family, KERNEL32, NTDLL, Result, Str, Success, exports};
 use crate::windows::codes::{Error, Status};
@@ -22,19 +25,22 @@ use crate::windows::object::{
 use crate::windows::thread::{ProcessObject, process_object};
 use crate::windows::{Process, Thread, virtual_memory};
 
+const IMAGES: &str = "a SEC_IMAGE view is read-only and not relocated";
+
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
-    CreateFileMappingA / CreateFileMappingW = create_file_mapping, partial("no SEC_IMAGE");
-    CreateFileMappingFromApp = create_file_mapping_from_app, partial("no SEC_IMAGE");
+    CreateFileMappingA / CreateFileMappingW = create_file_mapping, partial(IMAGES);
+    CreateFileMappingFromApp = create_file_mapping_from_app, partial(IMAGES);
     OpenFileMappingA / OpenFileMappingW = open_named<Section>;
     MapViewOfFile = map_view_of_file;
     MapViewOfFileEx = map_view_of_file_ex;
     MapViewOfFileFromApp = map_view_of_file_from_app;
+    UnmapViewOfFileEx = unmap_view_of_file_ex;
     UnmapViewOfFile = unmap_view_of_file;
     FlushViewOfFile = flush_view_of_file;
 };
 
 pub const NT: Family = exports! { stdcall in NTDLL:
-    NtCreateSection = nt_create_section, partial("no SEC_IMAGE");
+    NtCreateSection = nt_create_section, partial(IMAGES);
     NtOpenSection = nt_open_named<Section>;
     NtMapViewOfSection = nt_map_view_of_section, partial("only into the calling process");
     NtUnmapViewOfSection = nt_unmap_view_of_section, partial("only from the calling process");
@@ -93,6 +99,8 @@ struct Section {
     /// Both absent without a file.
     node: Option<Arc<Node>>,
     path: PathBuf,
+    /// With `SEC_IMAGE`, a view has the sections where the loader would put them.
+    image: Option<ImageFile>,
 }
 
 impl Object for Section {
@@ -104,9 +112,6 @@ impl Object for Section {
 impl Section {
     /// `flags` has a `PAGE_*` constant and `SEC_*` bits. A size of zero is the file's.
     fn new(process: &Process, handle: Handle, size: u64, flags: u32) -> Result<Self> {
-        if flags & SEC_IMAGE != 0 {
-            return Err(Status::NOT_SUPPORTED.into());
-        }
         let allows = Rights::from_page_constant(flags & PAGE_MASK)?.on_file();
         if handle == Handle::INVALID || handle == Handle::NULL {
             if size == 0 {
@@ -115,7 +120,15 @@ impl Section {
             let contents = memfd_create("section", MemfdFlags::CLOEXEC).map_err(status)?;
             ftruncate(&contents, page_ceil(size)).map_err(|_| Status::SECTION_TOO_BIG)?;
             let (contents, reserved) = (Arc::new(contents), flags & SEC_RESERVE != 0);
-            return Ok(Self { contents, size: page_ceil(size), allows, reserved, node: None, path: PathBuf::new() });
+            return Ok(Self {
+                contents,
+                size: page_ceil(size),
+                allows,
+                reserved,
+                node: None,
+                path: PathBuf::new(),
+                image: None,
+            });
         }
         let (file, writable) = (file(process, handle)?, allows.contains(Protection::WRITE));
         file.require(FILE_READ_DATA)?.require(if writable { FILE_WRITE_DATA } else { FILE_READ_DATA })?;
@@ -127,10 +140,16 @@ impl Section {
             _ if size > length => disk.set_len(size)?,
             _ => {}
         }
+        let image = (flags & SEC_IMAGE != 0).then(|| read_image(process, &disk.path()?)).transpose()?;
         disk.node.mappings.fetch_add(1, Relaxed);
         let (size, node) = (if size == 0 { length } else { size }, Some(disk.node.clone()));
-        Ok(Self { contents, size, allows, reserved: false, node, path: disk.path().unwrap_or_default() })
+        Ok(Self { contents, size, allows, reserved: false, node, path: disk.path().unwrap_or_default(), image })
     }
+}
+
+fn read_image(process: &Process, path: &Path) -> Result<ImageFile, Status> {
+    let file = ImageFile::open(&process.machine.world.files, path).ok();
+    file.filter(|file| matches!(file.image, Image::Pe(_))).ok_or(Status::INVALID_IMAGE_NOT_MZ)
 }
 
 impl Drop for Section {
@@ -169,6 +188,11 @@ fn map(thread: &Thread, handle: Handle, rights: Rights, offset: u64, size: u64, 
     let may_write = thread.process.handles().access(handle)? & FILE_MAP_WRITE != 0;
     if !section.allows.contains(rights.on_file()) || (rights.on_file().contains(Protection::WRITE) && !may_write) {
         return Err(Status::ACCESS_DENIED.into());
+    }
+    if let Some(image) = &section.image {
+        let module = map_for_reading(thread.memory(), image).map_err(|_| Status::NO_MEMORY)?;
+        Views::of(thread).0.lock().insert(module.base, (module.size, section));
+        return Ok((module.base, module.size));
     }
     let rest =
         section.size.checked_sub(offset).filter(|&rest| rest > 0 && rest >= size).ok_or(Status::INVALID_VIEW_SIZE)?;
@@ -242,6 +266,10 @@ fn unmap_view_of_file(thread: &mut Thread, address: Ptr) -> Result<Success> {
     views.0.lock().remove(&view.start).ok_or(Status::NOT_MAPPED_VIEW)?;
     thread.memory().unmap(view).map_err(Status::from)?;
     Ok(Success)
+}
+
+fn unmap_view_of_file_ex(thread: &mut Thread, address: Ptr, _flags: u32) -> Result<Success> {
+    unmap_view_of_file(thread, address)
 }
 
 fn flush_view_of_file(thread: &mut Thread, address: Ptr, size: Word) -> Result<Success> {

@@ -22,6 +22,7 @@ mod native_port;
 pub mod path;
 mod pipe;
 mod port;
+mod profile;
 mod reparse;
 mod request;
 mod stream;
@@ -38,7 +39,7 @@ pub use context::{
 };
 pub use control::{lock_range, unlock_range};
 pub use create::create_file;
-pub use disk::{Metadata, Search};
+pub use disk::{Metadata, Pattern, Search};
 pub use file::{File, FileKind};
 pub use manage::{create_directory, delete_file, metadata, move_file, remove_directory, set_attributes};
 pub use names::{search, searches_current_directory, standard_search_path, temporary_folder};
@@ -72,10 +73,12 @@ pub const FAMILIES: &[Family] = &[
     pipe::functions::NT,
     pipe::functions::WIN32,
     port::WIN32,
+    profile::WIN32,
     transfer::NT,
     transfer::WIN32,
     volume::NT,
     volume::WIN32,
+    watch::NT,
     watch::WIN32,
 ];
 

@@ -40,9 +40,8 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
     AreFileApisANSI = are_file_apis_ansi;
     SetFileApisToANSI = set_file_apis<false>;
     SetFileApisToOEM = set_file_apis<true>;
-    SetSearchPathMode = set_search_path_mode;
-    Wow64DisableWow64FsRedirection = change_redirection;
-    Wow64RevertWow64FsRedirection = change_redirection;
+    SetSearchPathMode = set_search_path_mode, partial("the current directory always comes before the system's folders");
+    Wow64DisableWow64FsRedirection | Wow64EnableWow64FsRedirection | Wow64RevertWow64FsRedirection = change_redirection, partial("System32 goes on showing the 32-bit DLLs");
 };
 
 pub const NT: Family = exports! { stdcall in NTDLL:
@@ -52,8 +51,9 @@ pub const NT: Family = exports! { stdcall in NTDLL:
     RtlGetFullPathName_U = rtl_get_full_path_name;
     RtlDetermineDosPathNameType_U = rtl_determine_path_type;
     RtlIsDosDeviceName_U = rtl_is_device_name;
-    RtlDosPathNameToNtPathName_U = rtl_to_nt_path;
-    RtlDosPathNameToNtPathName_U_WithStatus = rtl_to_nt_path_with_status;
+    RtlDosPathNameToNtPathName_U | RtlDosPathNameToRelativeNtPathName_U = rtl_to_nt_path;
+    RtlDosPathNameToNtPathName_U_WithStatus | RtlDosPathNameToRelativeNtPathName_U_WithStatus = rtl_to_nt_path_with_status;
+    RtlReleaseRelativeName = rtl_release_relative_name;
 };
 
 /// Returns the length, or the capacity needed.
@@ -259,7 +259,6 @@ fn set_file_apis<const OEM: bool>(thread: &mut Thread) -> Result<()> {
     Ok(())
 }
 
-/// The modes differ in whether the current directory comes before the system's folders, which are empty.
 fn set_search_path_mode(_: &mut Thread, flags: u32) -> Result<Success> {
     const ENABLE: u32 = 0x1;
     const ENABLE_PERMANENTLY: u32 = 0x8001;
@@ -270,7 +269,7 @@ fn set_search_path_mode(_: &mut Thread, flags: u32) -> Result<Success> {
     Ok(Success)
 }
 
-/// Only a 32-bit process has the switch. Both system folders are empty, so it makes no difference.
+/// Only a 32-bit process has the switch.
 fn change_redirection(thread: &mut Thread, _previous: Word) -> Result<Success> {
     thread.width().pick(Ok(Success), Err(Error::INVALID_FUNCTION.into()))
 }
@@ -327,6 +326,11 @@ fn rtl_to_nt_path_with_status(
     out.write(thread.memory(), UnicodeString { length: capacity - 2, capacity, buffer })?;
     relative.write_optional(thread.memory(), Default::default())?;
     Ok(Status::SUCCESS)
+}
+
+/// A relative name is always empty here, so it holds nothing.
+fn rtl_release_relative_name(_: &mut Thread, _relative: Ptr) -> Result<()> {
+    Ok(())
 }
 
 fn rtl_to_nt_path(

@@ -52,12 +52,13 @@ pub struct Port {
 }
 
 /// What handles refer to. Files and waiting threads hold the [`Port`], so they do not keep it open.
+#[derive(Default)]
 pub(super) struct OpenPort(Arc<Port>);
 
-impl Default for OpenPort {
+impl Default for Port {
     fn default() -> Self {
         let signal = Signal::event(true, false);
-        Self(Arc::new(Port { packets: Mutex::default(), standing: Mutex::default(), signal, closed: false.into() }))
+        Self { packets: Mutex::default(), standing: Mutex::default(), signal, closed: false.into() }
     }
 }
 
@@ -116,7 +117,7 @@ impl Port {
     }
 
     /// Waits for at least one packet, or says why there is none.
-    pub(super) fn take(
+    pub fn take(
         self: &Arc<Self>,
         thread: &mut Thread,
         most: usize,
@@ -158,12 +159,19 @@ pub(super) fn wait_error(reason: Status) -> Error {
 /// With `replace`, the file may have a port already, and a null handle takes it away.
 pub(super) fn associate(process: &Process, file: &File, port: Handle, key: Word, replace: bool) -> Result<()> {
     let port = (!replace || port != Handle::NULL).then(|| Port::from_handle(process, port)).transpose()?;
-    let mut slot = file.notifier.port.lock();
-    if file.is_synchronous() || (slot.is_some() && !replace) {
-        return Err(Status::INVALID_PARAMETER.into());
+    file.report_to(port.map(|port| (port, key.0)), replace)
+}
+
+impl File {
+    /// Sets the port that hears of finished requests, and the key that it gets.
+    pub fn report_to(&self, port: Option<(Arc<Port>, u64)>, replace: bool) -> Result<()> {
+        let mut slot = self.notifier.port.lock();
+        if self.is_synchronous() || (slot.is_some() && !replace) {
+            return Err(Status::INVALID_PARAMETER.into());
+        }
+        *slot = port;
+        Ok(())
     }
-    *slot = port.map(|port| (port, key.0));
-    Ok(())
 }
 
 /// A mode cannot be turned off again.

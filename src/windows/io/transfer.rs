@@ -12,6 +12,8 @@ use crate::windows::object::Handle;
 use crate::windows::thread::ThreadObject;
 use crate::windows::{Thread, sync, thread};
 
+const NOT_THE_HOSTS: &str = "does not end a wait for the host's pipes or terminal";
+
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
     ReadFile = transfer_file<READ>;
     WriteFile = transfer_file<WRITE>;
@@ -22,7 +24,7 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
     GetOverlappedResultEx = get_overlapped_result_ex;
     CancelIo = cancel_io;
     CancelIoEx = cancel_io_ex;
-    CancelSynchronousIo = cancel_synchronous_io, partial("does not end a wait for the host's pipes or terminal");
+    CancelSynchronousIo = cancel_synchronous_io, partial(NOT_THE_HOSTS);
 };
 
 pub const NT: Family = exports! { stdcall in NTDLL:
@@ -31,6 +33,7 @@ pub const NT: Family = exports! { stdcall in NTDLL:
     NtFlushBuffersFile = nt_flush_buffers_file;
     NtCancelIoFile = nt_cancel_io_file;
     NtCancelIoFileEx = nt_cancel_io_file_ex;
+    NtCancelSynchronousIoFile = nt_cancel_synchronous_io, partial(NOT_THE_HOSTS);
 };
 
 const READ: bool = false;
@@ -188,6 +191,11 @@ fn cancel_synchronous_io(thread: &mut Thread, target: Handle) -> Result<Success>
     let operation = shared(&thread.process).blocked.lock().get(&id).cloned();
     operation.ok_or(Status::NOT_FOUND)?.complete(Status::CANCELLED.into());
     Ok(Success)
+}
+
+fn nt_cancel_synchronous_io(thread: &mut Thread, target: Handle, _: Ptr, block: Ptr<IoStatusBlock>) -> Result<Status> {
+    cancel_synchronous_io(thread, target)?;
+    Done::ok(0).report(thread.memory(), block)
 }
 
 fn nt_cancel_io_file(thread: &mut Thread, handle: Handle, status_block: Ptr<IoStatusBlock>) -> Result<Status> {

@@ -20,12 +20,12 @@ use super::disk::status;
 use super::file::File;
 use super::flags::*;
 use super::layout::Answer;
-use super::request::{Done, Notice, Overlapped, Progress, Queue, Request, Sink};
+use super::request::{Done, IoStatusBlock, Notice, Overlapped, Progress, Queue, Request, Sink};
 use super::{add_handle, file, object, path};
 use crate::fs::{Errno, FileType, FileView, Mode, OFlags, descriptor_path};
-use crate::memory::{Memory, Ptr};
+use crate::memory::{Memory, Ptr, Word};
 use crate::windows::Thread;
-use crate::windows::api::{Char, Family, KERNEL32, Or, Result, Str, Success, exports};
+use crate::windows::api::{Char, Family, KERNEL32, NTDLL, Or, Result, Str, Success, exports};
 use crate::windows::codes::Status;
 use crate::windows::object::{Handle, Object, Signal};
 
@@ -34,6 +34,10 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
     FindFirstChangeNotificationA / FindFirstChangeNotificationW = find_first_notification;
     FindNextChangeNotification = find_next_notification;
     FindCloseChangeNotification = close_notification;
+};
+
+pub const NT: Family = exports! { stdcall in NTDLL:
+    NtNotifyChangeDirectoryFile = nt_read_changes;
 };
 
 const NOTIFY_FILE_NAME: u32 = 0x1;
@@ -243,6 +247,23 @@ fn read_changes(
         Done { status: Status::PENDING, .. } => Ok(Success),
         done => count.write_optional(thread.memory(), done.count as u32).map(|()| done)?.into_win32(),
     }
+}
+
+#[expect(clippy::too_many_arguments, reason = "the signature is Windows'")]
+fn nt_read_changes(
+    thread: &mut Thread,
+    handle: Handle,
+    event: Handle,
+    routine: Ptr,
+    context: Word,
+    status_block: Ptr<IoStatusBlock>,
+    buffer: Ptr,
+    capacity: u32,
+    filter: u32,
+    subtree: u8,
+) -> Result<Status> {
+    let (file, notice) = (file(&thread.process, handle)?, Notice::nt(thread, event, routine, context, status_block)?);
+    Ok(request_changes(thread, &file, &notice, (buffer, capacity), subtree != 0, filter)?.status)
 }
 
 /// A folder with a request that has no buffer, so that its own signal says when something has changed.

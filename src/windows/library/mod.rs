@@ -30,6 +30,8 @@ pub use load::free_library;
 pub use lock::{LoaderLock, lock_loader};
 pub use notifications::{attach_thread, detach_process, detach_thread};
 use parking_lot::{Mutex, MutexGuard};
+pub use psapi::program_path;
+pub use resources::message;
 pub use start::{Start, start, start_child, survey};
 
 use super::Process;

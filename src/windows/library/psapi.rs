@@ -128,6 +128,12 @@ fn native_path(module: &Module) -> Vec<u16> {
     on_device(&path::from_units(&Windows.guest_path(module)))
 }
 
+/// `native` puts the device in place of the drive letter.
+pub fn program_path(process: &Process, native: bool) -> Vec<u16> {
+    let program = loader(process).program().clone();
+    if native { native_path(&program) } else { Windows.guest_path(&program) }
+}
+
 fn on_device(name: &str) -> Vec<u16> {
     path::to_units(
         &path::Drive::of(name).map_or(name.into(), |drive| format!("{}{}", drive.device, &name[drive.letter.len()..])),
@@ -148,8 +154,7 @@ fn query_image_name<C: Char>(
     buffer: Ptr<C>,
     size: Ptr<u32>,
 ) -> Result<Success> {
-    let program = find(thread, process, Ptr::NULL)?;
-    let name = if native { native_path(&program) } else { Windows.guest_path(&program) };
+    let name = program_path(&*process_of(thread, process)?, native);
     text::write_sized(thread, buffer, size, &name, Error::INSUFFICIENT_BUFFER).map(|()| Success)
 }
 

@@ -209,3 +209,23 @@ fn load_string<C: Char>(thread: &mut Thread, module: Handle, id: u32, buffer: Pt
     }
     Ok(output.write_truncated(thread, &memory.read_vec(address + 2, length.into())?)?.0)
 }
+
+/// A text from an image's message table, which is a count of blocks that each give a range of ids and their entries.
+pub fn message(thread: &Thread, module: Handle, id: u32, language: u16) -> Result<Vec<u16>> {
+    const MESSAGE_TABLE: ResourceId = ResourceId::Number(11);
+    const IS_WIDE: u16 = 1;
+    const HEADER: u64 = 4;
+    let memory = thread.memory();
+    let table = Tree::from_handle(thread, module)?.bytes(&MESSAGE_TABLE, &ResourceId::Number(1), language)?;
+    let blocks: Vec<[u32; 3]> = memory.read_vec(table.start + HEADER, memory.read::<u32>(table.start)?.into())?;
+    let block = blocks.into_iter().find(|&[first, last, _]| (first..=last).contains(&id));
+    let [first, _, offset] = block.ok_or(Error::MR_MID_NOT_FOUND)?;
+    let mut entry = table.start + u64::from(offset);
+    for _ in (first..id).take((table.end - table.start) as usize) {
+        entry += u64::from(memory.read::<u16>(entry)?);
+    }
+    Ok(match memory.read::<[u16; 2]>(entry)? {
+        [_, IS_WIDE] => Str::<u16>(Ptr::new(entry + HEADER)).wide(thread)?,
+        _ => Str::<u8>(Ptr::new(entry + HEADER)).wide(thread)?,
+    })
+}

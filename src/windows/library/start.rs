@@ -20,7 +20,7 @@ use crate::windows::codes::Status;
 use crate::windows::environment::{self, Variables};
 use crate::windows::io::{self, path};
 use crate::windows::thread::ThreadObject;
-use crate::windows::{Process, Thread, heap, object, text, thread};
+use crate::windows::{Process, Thread, heap, object, sync, text, thread};
 
 /// What `CreateProcess` passes on.
 pub struct Start {
@@ -138,7 +138,7 @@ fn create_heap(process: &Process) -> Result<()> {
     let (machine, address) = (&process.machine, heap::process_heap(process)?);
     Peb::process_heap(Ptr::new(process.peb), machine.width()).write(&machine.memory, Word(address))?;
     machine.emit(|| Event::HeapCreated { address });
-    Ok(())
+    sync::create_peb_locks(process)
 }
 
 fn run(guest: GuestThread, process: Arc<Process>, teb: u64) -> Stop {

@@ -15,12 +15,12 @@ use crate::windows::api::{Char, Family, KERNEL32, Or, Result, Success, exports};
 use crate::windows::codes::Error;
 use crate::windows::io::path;
 use crate::windows::object::{self, Handle, Object};
-use crate::windows::system::encode;
+use crate::windows::system::{BASE_PRIORITY, encode};
 use crate::windows::thread::ProcessObject;
 use crate::windows::{Thread, text, thread};
 
 pub const FAMILY: Family = exports! { stdcall in KERNEL32:
-    CreateToolhelp32Snapshot = create_snapshot, partial("lists no heaps, and no process or thread but the caller's");
+    CreateToolhelp32Snapshot = create_snapshot, partial("lists no heaps");
     Module32First / Module32FirstW = read_module<true>;
     Module32Next / Module32NextW = read_module<false>;
     Process32First / Process32FirstW = read_process<true>;
@@ -32,7 +32,6 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
 const SNAP_PROCESSES: u32 = 0x2;
 const SNAP_THREADS: u32 = 0x4;
 const SNAP_MODULES: u32 = 0x8;
-const NORMAL_PRIORITY: i32 = 8;
 const MODULE_NAME_UNITS: usize = 256;
 const PATH_UNITS: usize = 260;
 
@@ -42,10 +41,10 @@ guest_struct! {
         length: u32, unused: u32, process: u32, usage: [u32; 2], base: Word, image_size: u32, handle: Word,
     }
 
-    struct ThreadEntry { length: u32, unused: u32, id: u32, process: u32, priority: i32, unused_too: [u32; 2] }
+    struct ThreadEntry { length: u32, unused: u32, id: u32, process: u32, priority: u32, unused_too: [u32; 2] }
 
     struct ProcessEntry {
-        length: u32, unused: u32, id: u32, heap: Word, module: u32, threads: u32, parent: u32, priority: i32,
+        length: u32, unused: u32, id: u32, heap: Word, module: u32, threads: u32, parent: u32, priority: u32,
         flags: u32,
         /// Where its name begins.
         name: [u8; 0],
@@ -90,15 +89,18 @@ fn create_snapshot(thread: &mut Thread, flags: u32, id: u32) -> Result<Or<Handle
     };
     let modules: Vec<_> =
         loader(&target).libraries().iter().map(|library| (target.id, library.module.clone())).collect();
-    let (threads, priority) = (thread::threads(own), NORMAL_PRIORITY);
-    let parent = thread::process_object(own).parent_id();
-    let process = ProcessEntry { id: own.id, threads: threads.len() as u32, parent, priority, ..<_>::default() };
-    let threads = threads.iter().map(|it| ThreadEntry { id: it.id, process: own.id, priority, ..<_>::default() });
-    let program = loader(own).program().clone();
+    let (everyone, priority) = (thread::processes(own), BASE_PRIORITY);
+    let threads = everyone.iter().flat_map(|process| thread::threads(process));
+    let threads = threads.map(|it| ThreadEntry { id: it.id, process: it.process.id, priority, ..<_>::default() });
+    let processes = everyone.iter().map(|process| {
+        let (threads, parent) = (thread::threads(process).len() as u32, thread::process_object(process).parent_id());
+        let entry = ProcessEntry { id: process.id, threads, parent, priority, ..<_>::default() };
+        (entry, loader(process).program().clone())
+    });
     let snapshot = Snapshot {
         modules: Cursor::new(flags & SNAP_MODULES != 0, modules),
         threads: Cursor::new(flags & SNAP_THREADS != 0, threads),
-        processes: Cursor::new(flags & SNAP_PROCESSES != 0, [(process, program)]),
+        processes: Cursor::new(flags & SNAP_PROCESSES != 0, processes),
     };
     own.handles().insert(Arc::new(snapshot), false).map(Or)
 }

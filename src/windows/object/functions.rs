@@ -172,17 +172,17 @@ fn nt_query_object(
         }
         NAME_INFORMATION => {
             let name = session(&thread.process).name_of(&object).or_else(|| downcast::<File>(object)?.nt_name());
-            counted_string(&name.unwrap_or_default(), 0, buffer, width)
+            counted_string(&text::wide(&name.unwrap_or_default()), 0, buffer, width)
         }
-        TYPE_INFORMATION => counted_string(object.type_name(), TYPE_RESERVED, buffer, width),
+        TYPE_INFORMATION => counted_string(&text::wide(object.type_name()), TYPE_RESERVED, buffer, width),
         _ => return Err(Status::INVALID_INFO_CLASS.into()),
     };
     system::return_information(thread.memory(), &bytes, buffer, capacity, length)
 }
 
 /// A `UNICODE_STRING` for the address `at`, then `gap` zeros, then its text.
-pub fn counted_string(text: &str, gap: u64, at: Ptr, width: Width) -> Vec<u8> {
-    let (text, offset) = (text::wide(text), UnicodeString::size(width) + gap);
+pub fn counted_string(text: &[u16], gap: u64, at: Ptr, width: Width) -> Vec<u8> {
+    let offset = UnicodeString::size(width) + gap;
     let length = text.as_bytes().len() as u16;
     let string = UnicodeString { length, capacity: length.saturating_add(2), buffer: at.byte_add(offset).cast() };
     [&system::encode(&string, width), &vec![0; gap as usize], text.as_bytes(), &[0, 0]].concat()

@@ -46,7 +46,12 @@ impl Session {
 
     /// The session's one `T`.
     pub fn state<T: Any + Send + Sync + Default>(&self) -> Arc<T> {
-        let state = self.states.lock().entry(TypeId::of::<T>()).or_insert_with(|| Arc::new(T::default())).clone();
+        self.state_or(T::default)
+    }
+
+    /// As `state`, made by `create` if this is its first use.
+    pub fn state_or<T: Any + Send + Sync>(&self, create: impl FnOnce() -> T) -> Arc<T> {
+        let state = self.states.lock().entry(TypeId::of::<T>()).or_insert_with(|| Arc::new(create())).clone();
         state.downcast().expect("it was found by its type")
     }
 

@@ -12,12 +12,29 @@ pub const FAMILY: Family = exports! { stdcall in DLLS:
     CoInitialize = initialize_apartment;
     CoInitializeEx = initialize;
     CoUninitialize = uninitialize;
+    CoInitializeSecurity = initialize_security;
+    CoGetApartmentType = apartment_type, partial("a thread that has not initialised COM is in no apartment");
+    CoGetClassObject = class_object, partial("no class is registered");
     CoCreateInstance = create_instance, partial("no class is registered");
     CLSIDFromProgID = class_of_name, partial("no class is registered");
     ProgIDFromCLSID = name_of_class, partial("no class is registered");
     CoTaskMemAlloc = allocate;
     CoTaskMemRealloc = reallocate;
     CoTaskMemFree = free;
+};
+
+const OLE32: &[&str] = &["ole32"];
+const COMBASE: &[&str] = &["combase"];
+
+pub const OLE: Family = exports! { stdcall in OLE32:
+    OleInitialize = initialize_apartment;
+    OleUninitialize = uninitialize;
+};
+
+pub const RUNTIME: Family = exports! { stdcall in COMBASE:
+    RoInitialize = initialize_runtime;
+    RoUninitialize = uninitialize;
+    RoGetActivationFactory = runtime_factory, partial("no class is registered");
 };
 
 const APARTMENT_THREADED: u32 = 2;
@@ -39,6 +56,61 @@ fn initialize(thread: &mut Thread, _reserved: Ptr, flags: u32) -> Result<Hresult
 
 fn initialize_apartment(thread: &mut Thread, reserved: Ptr) -> Result<Hresult> {
     initialize(thread, reserved, APARTMENT_THREADED)
+}
+
+fn initialize_runtime(thread: &mut Thread, multithreaded: bool) -> Result<Hresult> {
+    initialize(thread, Ptr::NULL, if multithreaded { 0 } else { APARTMENT_THREADED })
+}
+
+#[derive(Default)]
+struct SecurityIsSet(std::sync::atomic::AtomicBool);
+
+/// The settings are for calls between processes, of which there are none. They can be made once.
+#[expect(clippy::too_many_arguments, reason = "Windows defines the signature")]
+fn initialize_security(
+    thread: &mut Thread,
+    _descriptor: Ptr,
+    _service_count: i32,
+    _services: Ptr,
+    _reserved: Ptr,
+    _authentication: u32,
+    _impersonation: u32,
+    _identities: Ptr,
+    _capabilities: u32,
+    _reserved_too: Ptr,
+) -> Result<Hresult> {
+    const TOO_LATE: Hresult = Hresult(0x8001_0119);
+    let was_set = thread.process.state::<SecurityIsSet>().0.swap(true, std::sync::atomic::Ordering::Relaxed);
+    Ok(if was_set { TOO_LATE } else { Hresult::OK })
+}
+
+fn apartment_type(thread: &mut Thread, kind: Ptr<i32>, qualifier: Ptr<u32>) -> Result<Hresult> {
+    const NONE: i32 = -1;
+    const MULTITHREADED: i32 = 1;
+    const MAIN_SINGLE_THREADED: i32 = 3;
+    let (found, result) = match *thread.state::<Apartment>() {
+        Apartment { entries: 0, .. } => (NONE, Hresult::NOT_INITIALIZED),
+        Apartment { model: APARTMENT_THREADED, .. } => (MAIN_SINGLE_THREADED, Hresult::OK),
+        _ => (MULTITHREADED, Hresult::OK),
+    };
+    kind.write(thread.memory(), found)?;
+    qualifier.write(thread.memory(), 0)?;
+    Ok(result)
+}
+
+fn class_object(
+    thread: &mut Thread,
+    class: Ptr,
+    context: u32,
+    _: Ptr,
+    interface: Ptr,
+    out: Ptr<Ptr>,
+) -> Result<Hresult> {
+    create_instance(thread, class, Ptr::NULL, context, interface, out)
+}
+
+fn runtime_factory(thread: &mut Thread, class: Ptr, interface: Ptr, result: Ptr<Ptr>) -> Result<Hresult> {
+    create_instance(thread, class, Ptr::NULL, 0, interface, result)
 }
 
 fn uninitialize(thread: &mut Thread) -> Result<()> {

@@ -2,7 +2,7 @@
 //! their like.
 //!
 //! They describe one small machine: an ordinary user without privileges, a registry that lives as long as the run,
-//! no desktop, no certificates and no network.
+//! no display, no certificates and no network.
 
 mod absent;
 mod automation;
@@ -18,10 +18,12 @@ mod registry;
 mod security;
 mod shell;
 mod strings;
+mod symbols;
 mod timers;
 mod tracing;
 
-use super::api::{Char, Family, Result};
+use super::api::{Char, Family, Result, Success};
+use super::codes::Error;
 use super::{Thread, environment, heap, text};
 use crate::memory::Ptr;
 
@@ -32,12 +34,13 @@ const USER32: &[&str] = &["user32"];
 const USER_NAME: &str = "user";
 
 pub const FAMILIES: &[Family] = &[
+    absent::CREDENTIALS,
     absent::SERVICE_MANAGER,
-    absent::SYMBOLS,
-    absent::WORKING_SET,
     absent::WORKSTATION,
     automation::FAMILY,
     com::FAMILY,
+    com::OLE,
+    com::RUNTIME,
     crypto::BCRYPT,
     crypto::BCRYPT_KEYS,
     crypto::CERTIFICATES,
@@ -46,7 +49,12 @@ pub const FAMILIES: &[Family] = &[
     crypto::LEGACY_KEYS,
     crypto::PRIMITIVES,
     crypto::SYSTEM_FUNCTIONS,
+    desktop::CLIPBOARD,
+    desktop::CONTROLS,
     desktop::FAMILY,
+    desktop::KEYBOARD,
+    desktop::MESSAGES,
+    desktop::WINDOWS,
     guid::COM,
     guid::RPC,
     network::ADDRESSES,
@@ -58,8 +66,12 @@ pub const FAMILIES: &[Family] = &[
     path_functions::CHECKED,
     path_functions::CLASSIC,
     registry::KEYS,
+    registry::NATIVE,
     registry::VALUES,
+    security::ACCOUNTS,
     security::DESCRIPTORS,
+    security::LISTS,
+    security::NETWORK_ACCOUNTS,
     security::SDDL,
     security::SIDS,
     security::TOKENS,
@@ -67,9 +79,21 @@ pub const FAMILIES: &[Family] = &[
     shell::SHELL,
     strings::CHARACTERS,
     strings::SEARCH,
+    symbols::FAMILY,
     timers::FAMILY,
     tracing::FAMILY,
 ];
+
+/// Declares calls that always fail. Their parameters only give them their size on the stack.
+macro_rules! declined {
+    ($($name:ident($($parameter:ty),*) -> $result:ty = $error:expr;)*) => {$(
+        #[allow(clippy::too_many_arguments, reason = "Windows defines the signatures")]
+        fn $name(_: &mut $crate::windows::Thread $(, _: $parameter)*) -> $crate::windows::api::Result<$result> {
+            Err($error.into())
+        }
+    )*};
+}
+use declined;
 
 /// A block of the process heap, which `LocalFree` and `CoTaskMemFree` both release.
 fn allocate<T>(thread: &Thread, bytes: &[u8]) -> Result<Ptr<T>> {
@@ -79,6 +103,13 @@ fn allocate<T>(thread: &Thread, bytes: &[u8]) -> Result<Ptr<T>> {
 fn allocate_text<C: Char>(thread: &Thread, text: &str) -> Result<Ptr<C>> {
     let units = text::from_wide::<C>(&thread.process, &text::wide(&format!("{text}\0")));
     allocate(thread, zerocopy::IntoBytes::as_bytes(&units[..]))
+}
+
+/// As `GetUserName`: `size` holds the capacity, and gets the length with the zero whether or not that fits.
+fn write_counting_zero<C: Char>(thread: &Thread, buffer: Ptr<C>, size: Ptr<u32>, text: &str) -> Result<Success> {
+    let (length, fits) = text::Buffer(buffer, size.read(thread.memory())?).try_write(thread, &text::wide(text))?;
+    size.write(thread.memory(), length + 1)?;
+    if fits { Ok(Success) } else { Err(Error::INSUFFICIENT_BUFFER.into()) }
 }
 
 fn free(thread: &mut Thread, block: Ptr) -> Result<()> {

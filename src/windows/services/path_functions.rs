@@ -1,7 +1,7 @@
 //! shlwapi's path functions, and their `PathCch` successors, which know the size of the buffer.
 
 use super::hresult::Hresult;
-use super::{SHLWAPI, path_text};
+use super::{SHLWAPI, allocate_text, path_text};
 use crate::memory::{Ptr, Word};
 use crate::windows::api::{Char, Family, Result, Str, Success, exports};
 use crate::windows::codes::Error;
@@ -23,6 +23,16 @@ pub const CLASSIC: Family = exports! { stdcall in SHLWAPI:
     PathFindExtensionA / PathFindExtensionW = find_extension;
     PathIsRelativeA / PathIsRelativeW = is_relative;
     PathIsUNCA / PathIsUNCW = is_network;
+    PathIsRootA / PathIsRootW = is_root;
+    PathIsPrefixA / PathIsPrefixW = is_prefix;
+    PathSkipRootA / PathSkipRootW = after_root;
+    PathStripToRootA / PathStripToRootW = strip_to_root;
+    PathAddExtensionA / PathAddExtensionW = change_extension<false>;
+    PathRenameExtensionA / PathRenameExtensionW = change_extension<true>;
+    PathQuoteSpacesA / PathQuoteSpacesW = quote;
+    PathGetDriveNumberA / PathGetDriveNumberW = drive_number;
+    PathMatchSpecA / PathMatchSpecW = matches_any;
+    PathIsDirectoryEmptyA / PathIsDirectoryEmptyW = is_empty_directory;
     PathFileExistsA / PathFileExistsW = exists;
     PathIsDirectoryA / PathIsDirectoryW = is_directory;
 };
@@ -30,6 +40,12 @@ pub const CLASSIC: Family = exports! { stdcall in SHLWAPI:
 const KERNELBASE: &[&str] = &["kernelbase"];
 
 pub const CHECKED: Family = exports! { stdcall in KERNELBASE:
+    PathAllocCanonicalize = allocate_canonical;
+    PathAllocCombine = allocate_combined;
+    PathCchIsRoot = is_root<u16>;
+    PathCchFindExtension = checked_find_extension;
+    PathCchRemoveExtension = checked_remove_extension;
+    PathCchStripToRoot = checked_strip_to_root;
     PathCchCombine = checked_combine;
     PathCchCombineEx = checked_combine_with;
     PathCchAppend = checked_append;
@@ -137,6 +153,61 @@ fn is_network<C: Char>(thread: &mut Thread, path: Str<C>) -> Result<bool> {
     Ok(path_text::is_network(&read(thread, path)?))
 }
 
+fn is_root<C: Char>(thread: &mut Thread, path: Str<C>) -> Result<bool> {
+    Ok(path_text::is_root(&read(thread, path)?))
+}
+
+fn is_prefix<C: Char>(thread: &mut Thread, prefix: Str<C>, path: Str<C>) -> Result<bool> {
+    let [prefix, path] =
+        [read(thread, prefix)?, read(thread, path)?].map(|it| path_text::add_separator(&it.to_uppercase()));
+    Ok(path.starts_with(&prefix))
+}
+
+fn after_root<C: Char>(thread: &mut Thread, path: Str<C>) -> Result<Ptr<C>> {
+    let rest = find(thread, path, |path| &path[path_text::root(path).len()..])?;
+    Ok(if rest == path.0 { Ptr::NULL } else { rest })
+}
+
+fn strip_to_root<C: Char>(thread: &mut Thread, path: Str<C>) -> Result<bool> {
+    shorten(thread, path, path_text::bare_root)?;
+    is_root(thread, path)
+}
+
+fn change_extension<C: Char, const REPLACES: bool>(
+    thread: &mut Thread,
+    path: Str<C>,
+    extension: Str<C>,
+) -> Result<bool> {
+    let (old, extension) =
+        (read(thread, path)?, if extension.is_null() { ".exe".into() } else { read(thread, extension)? });
+    if !REPLACES && !path_text::extension(&old).is_empty() {
+        return Ok(false);
+    }
+    write(thread, path.0, MAX_PATH, &[path_text::without_extension(&old), &extension].concat()).map(|_| true)
+}
+
+fn quote<C: Char>(thread: &mut Thread, path: Str<C>) -> Result<bool> {
+    let old = read(thread, path)?;
+    Ok(old.contains(' ') && write(thread, path.0, MAX_PATH, &format!("\"{old}\"")).map(|_| true)?)
+}
+
+fn drive_number<C: Char>(thread: &mut Thread, path: Str<C>) -> Result<i32> {
+    Ok(match path_text::strip_prefix(&read(thread, path)?).to_ascii_uppercase().as_bytes() {
+        [letter @ b'A'..=b'Z', b':', ..] => (letter - b'A').into(),
+        _ => -1,
+    })
+}
+
+fn matches_any<C: Char>(thread: &mut Thread, path: Str<C>, patterns: Str<C>) -> Result<bool> {
+    let (path, patterns) = (read(thread, path)?, read(thread, patterns)?);
+    Ok(patterns == "*.*" || patterns.split(';').any(|pattern| io::Pattern::new(pattern.trim_start()).matches(&path)))
+}
+
+fn is_empty_directory<C: Char>(thread: &mut Thread, path: Str<C>) -> Result<bool> {
+    let mut entries = io::Search::new(&thread.process, &io::path::join(&read(thread, path)?, "*"))?;
+    Ok(entries.all(|(name, _)| name == "." || name == ".."))
+}
+
 fn exists<C: Char>(thread: &mut Thread, path: Str<C>) -> Result<Success> {
     io::metadata(&thread.process, &read(thread, path)?).map(|_| Success)
 }
@@ -206,9 +277,57 @@ fn checked_canonicalize(thread: &mut Thread, buffer: Ptr<u16>, capacity: Word, p
     checked_canonicalize_with(thread, buffer, capacity, path, 0)
 }
 
+fn allocate_canonical(thread: &mut Thread, path: Str<u16>, flags: u32, result: Ptr<Ptr<u16>>) -> Result<Hresult> {
+    allocate_combined(thread, path, Str(Ptr::NULL), flags, result)
+}
+
+fn allocate_combined(
+    thread: &mut Thread,
+    folder: Str<u16>,
+    more: Str<u16>,
+    flags: u32,
+    result: Ptr<Ptr<u16>>,
+) -> Result<Hresult> {
+    const ALWAYS_PREFIX: u32 = 0x10;
+    const ENSURE_TRAILING_SEPARATOR: u32 = 0x20;
+    result.write(thread.memory(), Ptr::NULL)?;
+    let mut path = path_text::combine(&read(thread, folder)?, &read(thread, more)?);
+    let is_long = path.encode_utf16().count() >= MAX_PATH as usize;
+    if is_long && flags & (ALLOW_LONG_PATHS | ALWAYS_PREFIX) == 0 {
+        return Err(Error::FILENAME_EXCED_RANGE.into());
+    }
+    if is_long || flags & ALWAYS_PREFIX != 0 {
+        path = path_text::add_prefix(&path);
+    }
+    if flags & ENSURE_TRAILING_SEPARATOR != 0 {
+        path = path_text::add_separator(&path);
+    }
+    result.write(thread.memory(), allocate_text(thread, &path)?)?;
+    Ok(Hresult::OK)
+}
+
+fn checked_find_extension(
+    thread: &mut Thread,
+    path: Str<u16>,
+    _capacity: Word,
+    result: Ptr<Ptr<u16>>,
+) -> Result<Hresult> {
+    let extension = find_extension(thread, path)?;
+    result.write(thread.memory(), extension)?;
+    Ok(Hresult::OK)
+}
+
+fn checked_remove_extension(thread: &mut Thread, path: Str<u16>, capacity: Word) -> Result<Hresult> {
+    change_checked(thread, path, capacity, |path| path_text::without_extension(path).into())
+}
+
+fn checked_strip_to_root(thread: &mut Thread, path: Str<u16>, capacity: Word) -> Result<Hresult> {
+    change_checked(thread, path, capacity, |path| path_text::bare_root(path).into())
+}
+
 fn skip_root(thread: &mut Thread, path: Str<u16>, result: Ptr<Ptr<u16>>) -> Result<Hresult> {
-    let rest = find(thread, path, |path| &path[path_text::root(path).len()..])?;
-    if rest == path.0 {
+    let rest = after_root(thread, path)?;
+    if rest.is_null() {
         return Ok(Hresult::INVALID_ARGUMENT);
     }
     result.write(thread.memory(), rest)?;

@@ -35,6 +35,15 @@ pub fn root(path: &str) -> &str {
     &path[..path.len() - rest]
 }
 
+/// A share's root has no separator at its end.
+pub fn bare_root(path: &str) -> &str {
+    remove_separator(root(path))
+}
+
+pub fn is_root(path: &str) -> bool {
+    !path.is_empty() && bare_root(path) == path && !path.ends_with(':')
+}
+
 /// Without `\\?\`, where the path means the same without it.
 pub fn strip_prefix(path: &str) -> String {
     match (strip_network_prefix(path), path.strip_prefix(LITERAL_PREFIX)) {

@@ -1,15 +1,17 @@
 //! shell32 and userenv: splitting a command line, and where the user's folders are.
 
+use zerocopy::IntoBytes;
+
 use super::guid::{Guid, GuidBytes};
 use super::hresult::Hresult;
-use super::{allocate, allocate_text, variable};
+use super::{allocate, allocate_text, free, variable, write_counting_zero};
 use crate::memory::{Ptr, Word};
 use crate::windows::api::{Char, Family, Result, Str, Success, exports};
 use crate::windows::codes::Error;
 use crate::windows::io::path;
 use crate::windows::object::Handle;
 use crate::windows::text::{Buffer, wide, write_terminated};
-use crate::windows::{Thread, crt};
+use crate::windows::{Thread, crt, environment, io};
 
 const SHELL32: &[&str] = &["shell32"];
 const USERENV: &[&str] = &["userenv"];
@@ -19,11 +21,15 @@ pub const SHELL: Family = exports! { stdcall in SHELL32:
     SHGetKnownFolderPath = known_folder, partial("knows the common folders, and does not create them");
     SHGetFolderPathA / SHGetFolderPathW = numbered_folder, partial("knows the common folders, and does not create them");
     SHGetSpecialFolderPathA / SHGetSpecialFolderPathW = special_folder, partial("as SHGetFolderPath");
+    SHCreateDirectoryExA / SHCreateDirectoryExW = create_folders;
     IsUserAnAdmin = is_administrator;
 };
 
 pub const PROFILE: Family = exports! { stdcall in USERENV:
     GetUserProfileDirectoryA / GetUserProfileDirectoryW = profile_directory;
+    GetProfilesDirectoryA / GetProfilesDirectoryW = profiles_directory;
+    CreateEnvironmentBlock = copy_environment, partial("always gives the caller's own variables");
+    DestroyEnvironmentBlock = free_environment;
 };
 
 const MAX_PATH: u32 = 260;
@@ -109,9 +115,33 @@ fn is_administrator(_: &mut Thread) -> Result<bool> {
 }
 
 fn profile_directory<C: Char>(thread: &mut Thread, _token: Handle, buffer: Ptr<C>, size: Ptr<u32>) -> Result<Success> {
-    let (length, fits) = Buffer(buffer, size.read(thread.memory())?).try_write(thread, &wide(&profile(thread)))?;
-    size.write(thread.memory(), length + 1)?;
-    if fits { Ok(Success) } else { Err(Error::INSUFFICIENT_BUFFER.into()) }
+    write_counting_zero(thread, buffer, size, &profile(thread))
+}
+
+fn profiles_directory<C: Char>(thread: &mut Thread, buffer: Ptr<C>, size: Ptr<u32>) -> Result<Success> {
+    write_counting_zero(thread, buffer, size, super::path_text::parent(&profile(thread)))
+}
+
+fn copy_environment(thread: &mut Thread, result: Ptr<Ptr>, _token: Handle, _inherit: bool) -> Result<Success> {
+    result.write(thread.memory(), allocate(thread, environment::variables(&thread.process)?.to_block().as_bytes())?)?;
+    Ok(Success)
+}
+
+fn free_environment(thread: &mut Thread, block: Ptr) -> Result<Success> {
+    free(thread, block).map(|()| Success)
+}
+
+/// Makes the folders above it too.
+fn create_folders<C: Char>(thread: &mut Thread, _window: Word, name: Str<C>, _security: Ptr) -> Result<Error> {
+    let name = io::read_name(thread, name)?;
+    if super::path_text::is_relative(&name) {
+        return Ok(Error::BAD_PATHNAME);
+    }
+    let name = name.trim_end_matches(path::is_separator);
+    // Most of them exist, and any other failure shows at the last.
+    name.match_indices(path::is_separator)
+        .for_each(|(end, _)| drop(io::create_directory(&thread.process, &name[..end])));
+    io::create_directory(&thread.process, name).map(|_| Error::SUCCESS)
 }
 
 /// One block holds the pointers and then the texts. An empty line stands for the program's own path.

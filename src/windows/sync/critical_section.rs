@@ -2,10 +2,11 @@
 
 use super::address::{update, wait_for_owner, wake};
 use crate::guest_struct;
+use crate::loader::pe::layout::Peb;
 use crate::memory::{Ptr, Word};
-use crate::windows::Thread;
 use crate::windows::api::{Family, KERNEL32, NTDLL, Result, Success, exports};
 use crate::windows::codes::Status;
+use crate::windows::{Process, Thread, heap, system};
 
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
     DeleteCriticalSection = delete;
@@ -19,6 +20,8 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
 };
 
 pub const NATIVE: Family = exports! { stdcall in NTDLL:
+    RtlAcquirePebLock = use_peb_lock<true>;
+    RtlReleasePebLock = use_peb_lock<false>;
     RtlDeleteCriticalSection = delete;
     RtlEnterCriticalSection = enter;
     RtlInitializeCriticalSection = initialize_critical_section;
@@ -48,20 +51,33 @@ pub fn initialize_critical_section(thread: &mut Thread, section: Section) -> Res
     initialize_with_spin_count(thread, section, 0).map(|_| Status::SUCCESS)
 }
 
+impl CriticalSection {
+    fn new(spin_count: u32) -> Self {
+        const NO_DEBUG_INFO: Word = Word(u64::MAX);
+        const FLAG_BITS: u32 = 0xff00_0000;
+        let spin_count = Word((spin_count & !FLAG_BITS).into());
+        Self { debug_info: NO_DEBUG_INFO, lock_count: FREE, spin_count, ..Self::default() }
+    }
+}
+
 fn initialize_with_spin_count(thread: &mut Thread, section: Section, spin_count: u32) -> Result<Success> {
-    const NO_DEBUG_INFO: Word = Word(u64::MAX);
-    const FLAG_BITS: u32 = 0xff00_0000;
-    let (spin_count, zero) = (Word((spin_count & !FLAG_BITS).into()), Word(0));
-    let value = CriticalSection {
-        debug_info: NO_DEBUG_INFO,
-        lock_count: FREE,
-        depth: 0,
-        owner: zero,
-        semaphore: zero,
-        spin_count,
-    };
-    section.write(thread.memory(), value)?;
+    section.write(thread.memory(), CriticalSection::new(spin_count))?;
     Ok(Success)
+}
+
+/// Programs that read their own PEB take these first, as Zig's do. The built-in functions have locks of their own.
+pub fn create_peb_locks(process: &Process) -> Result<()> {
+    let (memory, width) = (&process.machine.memory, process.machine.width());
+    for field in [Peb::lock, Peb::loader_lock] {
+        let section = heap::allocate_bytes(process, &system::encode(&CriticalSection::new(0), width))?;
+        field(Ptr::new(process.peb), width).write(memory, Word(section))?;
+    }
+    Ok(())
+}
+
+fn use_peb_lock<const ENTERS: bool>(thread: &mut Thread) -> Result<()> {
+    let section = Peb::lock(Ptr::new(thread.process.peb), thread.width()).cast().read(thread.memory())?;
+    if ENTERS { enter_critical_section(thread, section) } else { leave_critical_section(thread, section) }
 }
 
 fn initialize_ex(thread: &mut Thread, section: Section, spin_count: u32, _flags: u32) -> Result<Success> {

@@ -1,6 +1,7 @@
 //! Everything that makes a thread wait: kernel objects, and the locks that live in a program's own memory.
 
 mod address;
+mod barrier;
 mod condition;
 mod critical_section;
 mod host;
@@ -13,17 +14,18 @@ mod timer;
 mod wait;
 
 pub use critical_section::{
-    CriticalSection, enter_critical_section, initialize_critical_section, leave_critical_section,
+    CriticalSection, create_peb_locks, enter_critical_section, initialize_critical_section, leave_critical_section,
 };
 pub use host::{RecursiveLock, WaitQueue};
 pub use objects::{Event, abandon_mutexes};
-pub use wait::{INFINITE, deadline, deadline_from_nt, nt_deadline, park, wait_for};
+pub use wait::{INFINITE, deadline, deadline_from_nt, nt_deadline, park, read_objects, wait_for};
 
 use super::api::Family;
 
 pub const FAMILIES: &[Family] = &[
     address::WIN32,
     address::NATIVE,
+    barrier::FAMILY,
     condition::WIN32,
     condition::NATIVE,
     critical_section::WIN32,
@@ -33,6 +35,7 @@ pub const FAMILIES: &[Family] = &[
     objects::WIN32,
     objects::NATIVE,
     once::FAMILY,
+    pool::IO,
     pool::LEGACY,
     pool::MODERN,
     slim::WIN32,

@@ -137,7 +137,7 @@ fn awaited(thread: &Thread, handle: Handle) -> Result<Arc<dyn Object>> {
     thread.any_object_with(handle, access::SYNCHRONIZE)
 }
 
-fn read_objects(thread: &Thread, count: u32, handles: Ptr<Handle>) -> Result<Objects> {
+pub fn read_objects(thread: &Thread, count: u32, handles: Ptr<Handle>) -> Result<Objects> {
     if !(1..=MAXIMUM_WAIT_OBJECTS).contains(&count) {
         return Err(Status::INVALID_PARAMETER_1.into());
     }

@@ -1,4 +1,6 @@
 //! A process's atom table, which gives numbers to strings. Older GCC runtimes share data between modules through it.
+//!
+//! It serves as the global table too, which is therefore not shared with other processes.
 
 use std::collections::BTreeMap;
 
@@ -11,10 +13,10 @@ use crate::windows::codes::Error;
 use crate::windows::text::{Buffer, equal_ignoring_case, wide};
 
 pub const FAMILY: Family = exports! { stdcall in KERNEL32:
-    AddAtomA / AddAtomW = look_up<true>;
-    DeleteAtom = delete;
-    FindAtomA / FindAtomW = look_up<false>;
-    GetAtomNameA / GetAtomNameW = get_name;
+    AddAtomA / AddAtomW | GlobalAddAtomA / GlobalAddAtomW = look_up<true>;
+    DeleteAtom | GlobalDeleteAtom = delete;
+    FindAtomA / FindAtomW | GlobalFindAtomA / GlobalFindAtomW = look_up<false>;
+    GetAtomNameA / GetAtomNameW | GlobalGetAtomNameA / GlobalGetAtomNameW = get_name;
 };
 
 /// The atoms below this stand for themselves, and are named `#123`.
@@ -29,7 +31,7 @@ fn integer_atom(number: u16) -> Result<u16> {
     Ok((1..FIRST_STRING_ATOM).contains(&number).then_some(number).ok_or(Error::INVALID_PARAMETER)?)
 }
 
-fn look_up<C: Char, const ADD: bool>(thread: &mut Thread, name: Str<C>) -> Result<u16> {
+pub fn look_up<C: Char, const ADD: bool>(thread: &mut Thread, name: Str<C>) -> Result<u16> {
     if let Ok(number) = name.0.address().try_into() {
         return integer_atom(number);
     }

@@ -1,16 +1,17 @@
 //! The computer: its name, its memory and the shape of its address space.
 
-use super::{COMPUTER_NAME, affinity_mask, encode, processor_count, return_information};
+use super::{COMPUTER_NAME, affinity_mask, encode, processor_count};
 use crate::guest_struct;
 use crate::loader::pe::layout::ALLOCATION_GRANULARITY;
 use crate::memory::{PAGE_SIZE, Ptr, Region, Value, Width, Word};
 use crate::windows::Thread;
-use crate::windows::api::{Char, Family, KERNEL32, NTDLL, Result, Success, exports};
-use crate::windows::codes::{Error, Status};
+use crate::windows::api::{Char, Family, KERNEL32, Result, Str, Success, exports};
+use crate::windows::codes::Error;
 use crate::windows::text::{wide, write_sized};
 
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
     GetComputerNameA / GetComputerNameW = get_computer_name;
+    DnsHostnameToComputerNameA / DnsHostnameToComputerNameW = computer_name_of;
     GetComputerNameExA / GetComputerNameExW = get_computer_name_ex;
     GetLargePageMinimum = get_large_page_minimum;
     GetNativeSystemInfo = get_system_info<true>;
@@ -18,11 +19,6 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
     GetSystemInfo = get_system_info<false>;
     GlobalMemoryStatus = get_short_memory_status;
     GlobalMemoryStatusEx = get_memory_status;
-};
-
-pub const NATIVE: Family = exports! { stdcall in NTDLL:
-    NtPowerInformation = power_information, partial("refuses every query");
-    NtQuerySystemInformation = nt_query, partial("basic information only");
 };
 
 guest_struct! {
@@ -78,11 +74,8 @@ fn get_system_info<const NATIVE: bool>(thread: &mut Thread, info: Ptr<SystemInfo
     Ok(info.write(thread.memory(), value)?)
 }
 
-fn nt_query(thread: &mut Thread, class: u32, buffer: Ptr, capacity: u32, length: Ptr<u32>) -> Result<Status> {
-    const BASIC: u32 = 0;
-    if class != BASIC {
-        return Err(Status::INVALID_INFO_CLASS.into());
-    }
+/// `SYSTEM_BASIC_INFORMATION`.
+pub(super) fn basic_information(thread: &Thread) -> Vec<u8> {
     let page_count = (physical_memory(thread) / PAGE_SIZE) as u32;
     let value = BasicInformation {
         reserved: [0; 2],
@@ -94,11 +87,7 @@ fn nt_query(thread: &mut Thread, class: u32, buffer: Ptr, capacity: u32, length:
         affinity: Word(affinity_mask(thread)),
         processor_count: processor_count(&thread.machine) as u8,
     };
-    return_information(thread.memory(), &encode(&value, thread.width()), buffer, capacity, length)
-}
-
-fn power_information(_: &mut Thread, _level: u32, _in: Ptr, _in_size: u32, _out: Ptr, _size: u32) -> Result<Status> {
-    Err(Status::NOT_SUPPORTED.into())
+    encode(&value, thread.width())
 }
 
 /// The memory limit if there is one, else the host's memory, or a fixed amount in deterministic mode.
@@ -109,7 +98,7 @@ fn physical_memory(thread: &Thread) -> u64 {
     settings.max_memory.unwrap_or_else(|| if settings.deterministic { DETERMINISTIC } else { host() }).max(PAGE_SIZE)
 }
 
-fn memory_status(thread: &Thread) -> (u32, [u64; 6]) {
+pub(super) fn memory_status(thread: &Thread) -> (u32, [u64; 6]) {
     let (memory, total) = (thread.memory(), physical_memory(thread));
     let (used, space) = (memory.charged().min(total), memory.user_range().end - memory.user_range().start);
     let unused_space = space - memory.regions().iter().map(Region::size).sum::<u64>();
@@ -145,6 +134,12 @@ fn get_large_page_minimum(_: &mut Thread) -> Result<Word> {
 
 fn get_computer_name<C: Char>(thread: &mut Thread, buffer: Ptr<C>, size: Ptr<u32>) -> Result<Success> {
     write_sized(thread, buffer, size, &wide(COMPUTER_NAME), Error::BUFFER_OVERFLOW).map(|()| Success)
+}
+
+fn computer_name_of<C: Char>(thread: &mut Thread, host: Str<C>, buffer: Ptr<C>, size: Ptr<u32>) -> Result<Success> {
+    const LONGEST: usize = 15;
+    let name: String = host.string(thread)?.chars().take_while(|&it| it != '.').take(LONGEST).collect();
+    write_sized(thread, buffer, size, &wide(&name.to_uppercase()), Error::MORE_DATA).map(|()| Success)
 }
 
 fn get_computer_name_ex<C: Char>(thread: &mut Thread, format: u32, buffer: Ptr<C>, size: Ptr<u32>) -> Result<Success> {

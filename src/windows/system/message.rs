@@ -6,10 +6,10 @@ use crate::memory::{Ptr, Word};
 use crate::windows::api::{Char, Family, KERNEL32, Result, Str, exports};
 use crate::windows::codes::{Error, Status};
 use crate::windows::text::{Buffer, from_wide, wide};
-use crate::windows::{Thread, heap};
+use crate::windows::{Thread, heap, library};
 
 pub const FAMILY: Family = exports! { stdcall in KERNEL32:
-    FormatMessageA / FormatMessageW = format_message, partial("the wording is premain's own; reads no message tables");
+    FormatMessageA / FormatMessageW = format_message, partial("the system's messages are in premain's own words");
 };
 
 const ALLOCATE_BUFFER: u32 = 0x100;
@@ -151,7 +151,7 @@ fn format_message<C: Char>(
     flags: u32,
     source: Ptr<C>,
     id: u32,
-    _language: u32,
+    language: u32,
     buffer: Ptr<C>,
     capacity: u32,
     arguments: Ptr<Word>,
@@ -164,7 +164,10 @@ fn format_message<C: Char>(
         buffer.cast().write(memory, Word(0))?;
     }
     let message = match flags & FROM_STRING {
-        0 => system_message(flags, id).ok_or(Error::MR_MID_NOT_FOUND)?,
+        0 => match (flags & FROM_HMODULE != 0).then(|| library::message(thread, source.cast(), id, language as u16)) {
+            Some(Ok(text)) => String::from_utf16_lossy(&text),
+            _ => system_message(flags, id).ok_or(Error::MR_MID_NOT_FOUND)?,
+        },
         _ => Str(source).string(thread)?,
     };
     let first = match flags & (ARGUMENT_ARRAY | IGNORE_INSERTS) {

@@ -1,13 +1,18 @@
 //! What the system says about itself, and small services that belong to no larger family.
 
+mod activation;
 mod atoms;
 mod information;
 mod message;
 mod miscellany;
 mod native;
 mod processors;
+mod statistics;
 mod strings;
 mod version;
+
+pub use atoms::look_up as look_up_atom;
+pub use statistics::{BASE_PRIORITY, MemoryUse, NO_IO, NOMINAL_MEGAHERTZ};
 
 use super::Thread;
 use super::api::{Family, Result};
@@ -16,13 +21,18 @@ use crate::machine::Machine;
 use crate::memory::{Memory, Ptr, Value, Width};
 
 pub const FAMILIES: &[Family] = &[
+    activation::NATIVE,
+    activation::WIN32,
     atoms::FAMILY,
     information::WIN32,
-    information::NATIVE,
     message::FAMILY,
     miscellany::FAMILY,
     native::FAMILY,
     processors::FAMILY,
+    statistics::NATIVE,
+    statistics::POWER,
+    statistics::PSAPI,
+    statistics::WIN32,
     strings::FAMILY,
     version::WIN32,
     version::NATIVE,

@@ -15,6 +15,11 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     lstrcpyA / lstrcpyW = copy;
     lstrcpynA / lstrcpynW = copy_at_most;
     lstrlenA / lstrlenW = length;
+    lstrcat = append<u8>;
+    lstrcmp = compare<u8, false>;
+    lstrcmpi = compare<u8, true>;
+    lstrcpy = copy<u8>;
+    lstrcpyn = copy_at_most<u8>;
     lstrlen = length<u8>;
 };
 

@@ -195,7 +195,10 @@ pub async fn run_apcs(task: &mut Task) -> Result<()> {
     let object = current(task);
     let next = || object.control.lock().apcs.pop_front();
     while let Some(apc) = next() {
-        task.call(apc.function, &apc.arguments).await?;
+        // One without a function only ends the wait.
+        if apc.function != 0 {
+            task.call(apc.function, &apc.arguments).await?;
+        }
     }
     Ok(())
 }

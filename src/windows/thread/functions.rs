@@ -5,21 +5,22 @@ use std::time::Duration;
 
 use zerocopy::IntoBytes;
 
-use super::{Apc, STILL_ACTIVE, Start, ThreadObject, current, exit_thread, on_interrupt, run_apcs, spawn};
-use crate::guest_struct;
+use super::{Apc, ProcessObject, STILL_ACTIVE, Start, ThreadObject, current, exit_thread, on_interrupt, run_apcs};
 use crate::loader::pe::layout::{Peb, Teb};
 use crate::memory::{Ptr, Word, page_ceil};
 use crate::windows::api::{Failure, Family, KERNEL32, NTDLL, Or, Result, Str, Success, Task, exports};
 use crate::windows::codes::{Error, Status};
 use crate::windows::exception::Context;
-use crate::windows::object::{Handle, SecurityAttributes, session};
-use crate::windows::system::{self, affinity_mask};
+use crate::windows::object::{Handle, SecurityAttributes, access, session};
+use crate::windows::system::affinity_mask;
 use crate::windows::time::FileTime;
 use crate::windows::{Thread, heap, sync};
 
 const NOT_SCHEDULED: &str = "has no effect on scheduling";
 
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
+    CreateRemoteThread = create_remote;
+    CreateRemoteThreadEx = create_remote_ex;
     CreateThread = create;
     ExitThread = exit;
     GetCurrentThread = get_current_thread;
@@ -48,7 +49,6 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
 
 pub const NATIVE: Family = exports! { stdcall in NTDLL:
     NtAlertThreadByThreadId = alert_by_id;
-    NtQueryInformationThread = query_information, partial("basic information only");
     NtTestAlert = test_alert;
     NtWaitForAlertByThreadId = wait_for_alert;
     RtlExitUserThread = exit;
@@ -71,16 +71,46 @@ fn create(
     flags: u32,
     id: Ptr<u32>,
 ) -> Result<Handle> {
+    create_remote(thread, Handle::CURRENT_PROCESS, attributes, stack_size, function, argument, flags, id)
+}
+
+#[expect(clippy::too_many_arguments, reason = "the signature is the ABI")]
+fn create_remote_ex(
+    thread: &mut Thread,
+    process: Handle,
+    attributes: Ptr<SecurityAttributes>,
+    stack_size: Word,
+    function: Ptr,
+    argument: Word,
+    flags: u32,
+    _placement: Ptr,
+    id: Ptr<u32>,
+) -> Result<Handle> {
+    create_remote(thread, process, attributes, stack_size, function, argument, flags, id)
+}
+
+#[expect(clippy::too_many_arguments, reason = "the signature is the ABI")]
+fn create_remote(
+    thread: &mut Thread,
+    process: Handle,
+    attributes: Ptr<SecurityAttributes>,
+    stack_size: Word,
+    function: Ptr,
+    argument: Word,
+    flags: u32,
+    id: Ptr<u32>,
+) -> Result<Handle> {
     const CREATE_SUSPENDED: u32 = 4;
     const STACK_SIZE_PARAM_IS_A_RESERVATION: u32 = 0x1_0000;
+    let process = thread.object::<ProcessObject>(process)?.running()?;
     let stack_size = match flags & STACK_SIZE_PARAM_IS_A_RESERVATION {
         0 => stack_reservation(thread, stack_size.0, 0)?,
         _ => stack_size.0,
     };
     let inherit = attributes.inherits(thread.memory())?;
     // It may read its own id from `id`, so it waits until that is written.
-    let created =
-        spawn(thread, Start { function: function.address(), argument: argument.0, stack_size, suspended: true })?;
+    let start = Start { function: function.address(), argument: argument.0, stack_size, suspended: true };
+    let created = start.spawn_in(&process)?;
     let written = id.write_optional(thread.memory(), created.id).map_err(Into::into);
     let handle = written.and_then(|()| thread.process.handles().insert(created.clone(), inherit));
     if handle.is_err() {
@@ -108,24 +138,24 @@ async fn exit(task: &mut Task, code: u32) -> Result<()> {
     exit_thread(task, code).await
 }
 
-fn terminate(thread: &mut Thread, handle: Handle, code: u32) -> Result<Success> {
-    let target = object(thread, handle)?;
+pub(super) fn terminate(thread: &mut Thread, handle: Handle, code: u32) -> Result<Success> {
+    let target = thread.object_with::<ThreadObject>(handle, access::TERMINATE)?;
     target.terminate(code);
     target.wait_until_ended(thread).map(|()| Success)
 }
 
-fn suspend(thread: &mut Thread, handle: Handle) -> Result<Or<u32, -1>> {
-    let target = object(thread, handle)?;
+pub(super) fn suspend(thread: &mut Thread, handle: Handle) -> Result<Or<u32, -1>> {
+    let target = thread.object_with::<ThreadObject>(handle, access::SUSPEND_THREAD)?;
     let before = target.suspend()?;
     if target.id == thread.handle.id() { on_interrupt(thread) } else { target.wait_until_at_rest(thread) }?;
     Ok(Or(before))
 }
 
-fn resume(thread: &mut Thread, handle: Handle) -> Result<Or<u32, -1>> {
+pub(super) fn resume(thread: &mut Thread, handle: Handle) -> Result<Or<u32, -1>> {
     Ok(Or(object(thread, handle)?.resume()))
 }
 
-fn get_context(thread: &mut Thread, handle: Handle, context: Ptr<Context>) -> Result<Success> {
+pub(super) fn get_context(thread: &mut Thread, handle: Handle, context: Ptr<Context>) -> Result<Success> {
     match object(thread, handle)? {
         target if target.id == thread.handle.id() => Context::store(context, thread.memory(), &thread.cpu),
         target => target.with_registers(thread, |caller, cpu| Context::store(context, caller.memory(), cpu))?,
@@ -133,7 +163,7 @@ fn get_context(thread: &mut Thread, handle: Handle, context: Ptr<Context>) -> Re
     Ok(Success)
 }
 
-fn set_context(thread: &mut Thread, handle: Handle, context: Ptr<Context>) -> Result<Success> {
+pub(super) fn set_context(thread: &mut Thread, handle: Handle, context: Ptr<Context>) -> Result<Success> {
     match object(thread, handle)? {
         target if target.id == thread.handle.id() => {
             let guest = &mut thread.guest;
@@ -187,12 +217,12 @@ fn get_process_id(thread: &mut Thread, handle: Handle) -> Result<u32> {
     Ok(object(thread, handle)?.process.id)
 }
 
-fn open(thread: &mut Thread, access: u32, inherit: bool, id: u32) -> Result<Handle> {
+pub(super) fn open(thread: &mut Thread, access: u32, inherit: bool, id: u32) -> Result<Handle> {
     thread.process.handles().insert_with(find(thread, id)?, access, inherit)
 }
 
 fn get_exit_code(thread: &mut Thread, handle: Handle, code: Ptr<u32>) -> Result<Success> {
-    let exit_code = object(thread, handle)?.control.lock().exit_code;
+    let exit_code = thread.object_with::<ThreadObject>(handle, access::QUERY_THREAD)?.control.lock().exit_code;
     code.write_optional(thread.memory(), exit_code.unwrap_or(STILL_ACTIVE))?;
     Ok(Success)
 }
@@ -276,32 +306,4 @@ fn get_description(thread: &mut Thread, handle: Handle, result: Ptr<Word>) -> Re
         let text = [&target.control.lock().description[..], &[0]].concat();
         Ok(result.write(thread.memory(), Word(heap::allocate_bytes(&thread.process, text.as_bytes())?))?)
     }))
-}
-
-guest_struct! {
-    struct BasicInformation { exit_code: u32, teb: Word, ids: [Word; 2], affinity: Word, priorities: [i32; 2] }
-}
-
-fn query_information(
-    thread: &mut Thread,
-    handle: Handle,
-    class: u32,
-    buffer: Ptr,
-    capacity: u32,
-    length: Ptr<u32>,
-) -> Result<Status> {
-    const BASIC: u32 = 0;
-    let target = object(thread, handle)?;
-    if class != BASIC {
-        return Err(Status::INVALID_INFO_CLASS.into());
-    }
-    let control = target.control.lock();
-    let value = BasicInformation {
-        exit_code: control.exit_code.unwrap_or(STILL_ACTIVE),
-        teb: Word(control.teb),
-        ids: [target.process.id, target.id].map(|id| Word(id.into())),
-        affinity: Word(affinity_mask(thread)),
-        priorities: [control.priority; 2],
-    };
-    system::return_information(thread.memory(), &system::encode(&value, thread.width()), buffer, capacity, length)
 }

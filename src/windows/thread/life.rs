@@ -64,9 +64,15 @@ pub fn run_main(thread: Box<Thread>, start: impl AsyncFnOnce(&mut Task) -> Resul
 }
 
 pub fn spawn(parent: &Thread, start: Start) -> Result<Arc<ThreadObject>> {
-    spawn_with(&parent.process, start.stack_size, start.suspended, async move |task| {
-        Ok(task.call(start.function, &[start.argument]).await? as u32)
-    })
+    start.spawn_in(&parent.process)
+}
+
+impl Start {
+    pub(super) fn spawn_in(self, process: &Arc<Process>) -> Result<Arc<ThreadObject>> {
+        spawn_with(process, self.stack_size, self.suspended, async move |task| {
+            Ok(task.call(self.function, &[self.argument]).await? as u32)
+        })
+    }
 }
 
 /// Starts a thread whose body is built in. The body returns the exit code.

@@ -6,7 +6,9 @@ mod fiber;
 mod fls;
 mod functions;
 mod life;
+mod native;
 mod process;
+mod settings;
 mod snapshot;
 mod tls;
 
@@ -15,7 +17,8 @@ pub use life::{
     Start, current, end_if_sole_survivor, exit_process, exit_thread, is_sole_survivor, main_thread, run_main, spawn,
     spawn_with, terminate_process, threads,
 };
-pub use process::{ProcessObject, STILL_ACTIVE, process_object};
+pub use process::{ProcessObject, STILL_ACTIVE, process_object, processes};
+pub use settings::CONSOLE_SESSION;
 
 use super::api::Family;
 
@@ -24,8 +27,10 @@ pub const FAMILIES: &[Family] = &[
     fls::FAMILY,
     functions::WIN32,
     functions::NATIVE,
+    native::FAMILY,
     process::WIN32,
     process::NATIVE,
+    settings::FAMILY,
     snapshot::FAMILY,
     tls::WIN32,
     tls::NATIVE,

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::exit_process;
-use crate::guest_struct;
+use super::settings::CONSOLE_SESSION;
+use super::{exit_process, is_sole_survivor};
 use crate::machine::Stop;
 use crate::memory::{Memory, Ptr, Width, Word};
 use crate::windows::api::{Family, KERNEL32, NTDLL, Result, Success, Task, exports};
 use crate::windows::codes::{Error, Status};
-use crate::windows::object::{FIRST_PROCESS_ID, Handle, Object, Signal, session};
-use crate::windows::system::{self, affinity_mask};
+use crate::windows::object::{FIRST_PROCESS_ID, Handle, Object, Signal, access, session};
+use crate::windows::system::affinity_mask;
 use crate::windows::time::FileTime;
 use crate::windows::{Process, Thread};
 
@@ -32,13 +32,12 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
     SetPriorityClass = set_priority_class, partial("has no effect on scheduling");
     SetProcessAffinityMask = set_affinity_mask, partial("has no effect on scheduling");
     SetProcessPriorityBoost = set_priority_boost, partial("has no effect on scheduling");
-    SetProcessWorkingSetSize = set_working_set, partial("has no effect on paging");
     TerminateProcess = terminate;
 };
 
 pub const NATIVE: Family = exports! { stdcall in NTDLL:
-    NtQueryInformationProcess = query_information, partial("basic, debugging and WoW64 information only");
     NtTerminateProcess = nt_terminate;
+    RtlDllShutdownInProgress = is_exiting;
     RtlExitUserProcess = exit;
     RtlGetCurrentPeb = get_current_peb;
 };
@@ -76,7 +75,7 @@ impl Times {
 pub struct ProcessObject {
     pub id: u32,
     process: Weak<Process>,
-    width: Width,
+    pub width: Width,
     signal: Signal,
     state: Mutex<State>,
 }
@@ -114,6 +113,11 @@ pub fn process_object(process: &Arc<Process>) -> Arc<ProcessObject> {
         object
     };
     process.state_or(create).clone()
+}
+
+/// Those of the run that have not ended.
+pub fn processes(member: &Process) -> Vec<Arc<Process>> {
+    session(member).all::<ProcessObject>().iter().filter_map(|object| object.running().ok()).collect()
 }
 
 /// What a parent sees of the way that its child ended.
@@ -175,13 +179,17 @@ async fn exit(task: &mut Task, code: u32) -> Result<()> {
 }
 
 fn terminate(thread: &mut Thread, handle: Handle, code: u32) -> Result<Success> {
-    let terminated = thread.object::<ProcessObject>(handle)?.terminate(code);
+    let terminated = thread.object_with::<ProcessObject>(handle, access::TERMINATE)?.terminate(code);
     thread.machine.check_running()?;
     Ok(terminated.then_some(Success).ok_or(Status::PROCESS_IS_TERMINATING)?)
 }
 
 fn nt_terminate(thread: &mut Thread, handle: Handle, code: u32) -> Result<Status> {
     terminate(thread, handle, code).map(|_| Status::SUCCESS)
+}
+
+fn is_exiting(thread: &mut Thread) -> Result<bool> {
+    Ok(is_sole_survivor(thread))
 }
 
 fn get_current_process(_: &mut Thread) -> Result<Handle> {
@@ -204,23 +212,23 @@ fn find(thread: &Thread, id: u32) -> Result<Arc<ProcessObject>> {
     Ok(session(&thread.process).find(id).ok_or(Status::INVALID_CID)?)
 }
 
-fn open(thread: &mut Thread, access: u32, inherit: bool, id: u32) -> Result<Handle> {
+pub(super) fn open(thread: &mut Thread, access: u32, inherit: bool, id: u32) -> Result<Handle> {
     thread.process.handles().insert_with(find(thread, id)?, access, inherit)
 }
 
 fn get_session_id(thread: &mut Thread, id: u32, session: Ptr<u32>) -> Result<Success> {
-    const CONSOLE_SESSION: u32 = 1;
     find(thread, id)?;
     session.write(thread.memory(), CONSOLE_SESSION)?;
     Ok(Success)
 }
 
 fn get_exit_code(thread: &mut Thread, handle: Handle, code: Ptr<u32>) -> Result<Success> {
-    code.write_optional(thread.memory(), thread.object::<ProcessObject>(handle)?.exit_code().unwrap_or(STILL_ACTIVE))?;
+    let process = thread.object_with::<ProcessObject>(handle, access::QUERY_PROCESS)?;
+    code.write_optional(thread.memory(), process.exit_code().unwrap_or(STILL_ACTIVE))?;
     Ok(Success)
 }
 
-fn get_times(
+pub(super) fn get_times(
     thread: &mut Thread,
     handle: Handle,
     creation: Ptr<FileTime>,
@@ -253,10 +261,6 @@ fn set_priority_boost(thread: &mut Thread, handle: Handle, _disable: bool) -> Re
     thread.object::<ProcessObject>(handle).map(|_| Success)
 }
 
-fn set_working_set(thread: &mut Thread, handle: Handle, _minimum: Word, _maximum: Word) -> Result<Success> {
-    thread.object::<ProcessObject>(handle).map(|_| Success)
-}
-
 fn get_affinity_mask(thread: &mut Thread, handle: Handle, own: Ptr<Word>, system: Ptr<Word>) -> Result<Success> {
     let (chosen, all) = (thread.object::<ProcessObject>(handle)?.state.lock().affinity, affinity_mask(thread));
     own.write_optional(thread.memory(), Word(chosen.unwrap_or(all)))?;
@@ -283,38 +287,4 @@ fn is_wow64_2(thread: &mut Thread, handle: Handle, own: Ptr<u16>, native: Ptr<u1
     own.write(thread.memory(), thread.object::<ProcessObject>(handle)?.width.pick(MACHINE_I386, 0))?;
     native.write_optional(thread.memory(), MACHINE_AMD64)?;
     Ok(Success)
-}
-
-guest_struct! {
-    struct BasicInformation { exit_code: u32, peb: Word, affinity: Word, priority: u32, id: Word, parent_id: Word }
-}
-
-fn query_information(
-    thread: &mut Thread,
-    handle: Handle,
-    class: u32,
-    buffer: Ptr,
-    capacity: u32,
-    length: Ptr<u32>,
-) -> Result<Status> {
-    const BASIC: u32 = 0;
-    const DEBUG_PORT: u32 = 7;
-    const WOW64: u32 = 26;
-    const BASE_PRIORITY: u32 = 8;
-    let (object, width) = (thread.object::<ProcessObject>(handle)?, thread.width());
-    let peb = object.process.upgrade().map_or(0, |process| process.peb);
-    let parent_id = object.parent_id();
-    let bytes = match class {
-        BASIC => {
-            let (id, parent_id) = (Word(object.id.into()), Word(parent_id.into()));
-            let (exit_code, affinity) = (object.exit_code().unwrap_or(STILL_ACTIVE), Word(affinity_mask(thread)));
-            let value =
-                BasicInformation { exit_code, peb: Word(peb), affinity, priority: BASE_PRIORITY, id, parent_id };
-            system::encode(&value, width)
-        }
-        DEBUG_PORT => system::encode(&Word(0), width),
-        WOW64 => system::encode(&Word(object.width.pick(peb, 0)), width),
-        _ => return Err(Status::INVALID_INFO_CLASS.into()),
-    };
-    system::return_information(thread.memory(), &bytes, buffer, capacity, length)
 }

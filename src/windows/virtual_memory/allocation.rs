@@ -4,20 +4,23 @@ use std::ops::Range;
 
 use super::{
     MEM_COMMIT, MEM_RESERVE, PAGE_EXECUTE_WRITECOPY, PAGE_WRITECOPY, page_constant, process_of, protection_from,
+    write_watch,
 };
 use crate::guest_struct;
 use crate::loader::pe::layout::ALLOCATION_GRANULARITY;
 use crate::memory::{Backing, Memory, Origin, Place, Ptr, Region, RegionKind, Word, page_ceil, page_floor, pages};
-use crate::windows::Thread;
 use crate::windows::api::{Family, KERNEL32, NTDLL, Result, Success, exports};
 use crate::windows::codes::{Error, Status};
 use crate::windows::object::Handle;
+use crate::windows::{Process, Thread};
 
-const LIMITS: &str = "no write watches, large pages or placeholders";
+const LIMITS: &str = "no large pages or placeholders";
 
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
     DiscardVirtualMemory = discard;
     FlushInstructionCache = flush_instruction_cache;
+    OfferVirtualMemory = offer, partial("the pages stay accessible");
+    ReclaimVirtualMemory = reclaim;
     PrefetchVirtualMemory = prefetch;
     VirtualAlloc = virtual_alloc, partial(LIMITS);
     VirtualAlloc2 = virtual_alloc_2, partial(LIMITS);
@@ -36,12 +39,14 @@ pub const NATIVE: Family = exports! { stdcall in NTDLL:
     NtAllocateVirtualMemoryEx = nt_allocate_ex, partial(LIMITS);
     NtFreeVirtualMemory = nt_free;
     NtProtectVirtualMemory = nt_protect;
+    NtSetInformationVirtualMemory = nt_advise, partial("only takes the hint to prefetch");
 };
 
 const MEM_DECOMMIT: u32 = 0x4000;
 const MEM_RELEASE: u32 = 0x8000;
 const MEM_RESET: u32 = 0x8_0000;
 const MEM_TOP_DOWN: u32 = 0x10_0000;
+const MEM_WRITE_WATCH: u32 = 0x20_0000;
 const MEM_RESET_UNDO: u32 = 0x100_0000;
 
 guest_struct! {
@@ -67,7 +72,28 @@ fn regions_of(memory: &Memory, range: &Range<u64>, otherwise: Status) -> Result<
     Ok(regions)
 }
 
-fn allocate(memory: &Memory, address: u64, size: u64, flags: u32, constant: u32, bounds: Bounds) -> Result<Range<u64>> {
+/// What a reservation from the top down takes when it is larger than the address space here, but not than Windows'.
+///
+/// GHC's runtime reserves a terabyte this way, and commits it from the start. Such a reservation gets the upper half of
+/// the space, and its rest lies beyond the end, where nothing else can be and nothing can be committed.
+fn overhanging(memory: &Memory, size: u64) -> Option<Range<u64>> {
+    const WINDOWS_SPACE: u64 = 1 << 47;
+    let end = memory.user_range().end;
+    (memory.width().is_64() && (end..WINDOWS_SPACE).contains(&size)).then(|| end.next_power_of_two() / 2..end)
+}
+
+fn allocate(
+    process: &Process,
+    address: u64,
+    size: u64,
+    flags: u32,
+    constant: u32,
+    bounds: Bounds,
+) -> Result<Range<u64>> {
+    let memory = &*process.machine.memory;
+    if let Some(part) = overhanging(memory, size).filter(|_| address == 0 && flags == MEM_RESERVE | MEM_TOP_DOWN) {
+        return allocate(process, part.start, part.end - part.start, flags, constant, bounds);
+    }
     let (protection, range) = (protection_from(constant)?, pages(address, size));
     if size == 0 || range.end > memory.user_range().end && address != 0 {
         return Err(Status::INVALID_PARAMETER.into());
@@ -81,7 +107,10 @@ fn allocate(memory: &Memory, address: u64, size: u64, flags: u32, constant: u32,
             Ok(range)
         }
         _ if constant & (PAGE_WRITECOPY | PAGE_EXECUTE_WRITECOPY) != 0 => Err(Status::INVALID_PAGE_PROTECTION.into()),
-        kind if kind != 0 && kind & !(MEM_COMMIT | MEM_RESERVE) == 0 => {
+        kind if kind != 0
+            && kind & !(MEM_COMMIT | MEM_RESERVE)
+                == if kind & MEM_RESERVE != 0 { kind & MEM_WRITE_WATCH } else { 0 } =>
+        {
             let (start, Bounds { within, alignment }) = (address & !(ALLOCATION_GRANULARITY - 1), bounds);
             let place = match address {
                 0 if flags & MEM_TOP_DOWN != 0 => Place::Highest { within, alignment },
@@ -91,13 +120,17 @@ fn allocate(memory: &Memory, address: u64, size: u64, flags: u32, constant: u32,
             let (size, origin) = (range.end - start, Origin::new(RegionKind::Private, ""));
             let backing = if kind & MEM_COMMIT != 0 { Backing::Zeros } else { Backing::Reserved };
             let start = memory.map(place, size, protection, backing, origin).map_err(Status::from)?;
+            if kind & MEM_WRITE_WATCH != 0 {
+                write_watch::start(process, start..start + size);
+            }
             Ok(start..start + size)
         }
         _ => Err(Status::INVALID_PARAMETER.into()),
     }
 }
 
-fn free(memory: &Memory, address: u64, size: u64, flags: u32) -> Result<Range<u64>> {
+fn free(process: &Process, address: u64, size: u64, flags: u32) -> Result<Range<u64>> {
+    let memory = &process.machine.memory;
     if flags != MEM_DECOMMIT && flags != MEM_RELEASE {
         return Err(Status::INVALID_PARAMETER.into());
     }
@@ -113,6 +146,9 @@ fn free(memory: &Memory, address: u64, size: u64, flags: u32) -> Result<Range<u6
         range.end = std::iter::successors(Some(first), next).last().map_or(base, |last| last.end);
     } else {
         return Err(Status::FREE_VM_NOT_AT_BASE.into());
+    }
+    if flags == MEM_RELEASE {
+        write_watch::end(process, range.start);
     }
     if flags == MEM_RELEASE { memory.unmap(range.clone()) } else { memory.decommit(range.clone()) }
         .map_err(Status::from)?;
@@ -142,7 +178,7 @@ fn read_bounds(memory: &Memory, parameters: Ptr<ExtendedParameter>, count: u32) 
 }
 
 fn virtual_alloc(thread: &mut Thread, address: Ptr, size: Word, flags: u32, protection: u32) -> Result<Ptr> {
-    Ok(Ptr::new(allocate(thread.memory(), address.address(), size.0, flags, protection, ANYWHERE)?.start))
+    Ok(Ptr::new(allocate(&thread.process, address.address(), size.0, flags, protection, ANYWHERE)?.start))
 }
 
 fn virtual_alloc_ex(
@@ -181,7 +217,7 @@ fn virtual_alloc_2(
 ) -> Result<Ptr> {
     let process = process_of(thread, if process.is_null() { Handle::CURRENT_PROCESS } else { process })?;
     let bounds = read_bounds(thread.memory(), parameters, count)?;
-    Ok(Ptr::new(allocate(&process.machine.memory, address.address(), size.0, flags, protection, bounds)?.start))
+    Ok(Ptr::new(allocate(&process, address.address(), size.0, flags, protection, bounds)?.start))
 }
 
 fn virtual_free(thread: &mut Thread, address: Ptr, size: Word, flags: u32) -> Result<Success> {
@@ -192,7 +228,7 @@ fn virtual_free_ex(thread: &mut Thread, process: Handle, address: Ptr, size: Wor
     if flags == MEM_RELEASE && size.0 != 0 {
         return Err(Status::INVALID_PARAMETER.into());
     }
-    free(&process_of(thread, process)?.machine.memory, address.address(), size.0, flags).map(|_| Success)
+    free(&*process_of(thread, process)?, address.address(), size.0, flags).map(|_| Success)
 }
 
 fn virtual_protect(thread: &mut Thread, address: Ptr, size: Word, new: u32, old: Ptr<u32>) -> Result<Success> {
@@ -219,10 +255,10 @@ fn on_range(
     thread: &Thread,
     process: Handle,
     [address, size]: [Ptr<Word>; 2],
-    action: impl FnOnce(&Memory, u64, u64) -> Result<Range<u64>>,
+    action: impl FnOnce(&Process, u64, u64) -> Result<Range<u64>>,
 ) -> Result<Status> {
     let own = thread.memory();
-    let range = action(&process_of(thread, process)?.machine.memory, address.read(own)?.0, size.read(own)?.0)?;
+    let range = action(&*process_of(thread, process)?, address.read(own)?.0, size.read(own)?.0)?;
     address.write(own, Word(range.start))?;
     size.write(own, Word(range.end - range.start))?;
     Ok(Status::SUCCESS)
@@ -244,7 +280,7 @@ fn nt_allocate(
         mask => mask.saturating_add(1),
     };
     let bounds = Bounds { within: 0..end, ..ANYWHERE };
-    on_range(thread, process, [address, size], |memory, at, size| allocate(memory, at, size, flags, protection, bounds))
+    on_range(thread, process, [address, size], |owner, at, size| allocate(owner, at, size, flags, protection, bounds))
 }
 
 #[expect(clippy::too_many_arguments, reason = "the signature is the ABI")]
@@ -259,11 +295,11 @@ fn nt_allocate_ex(
     count: u32,
 ) -> Result<Status> {
     let bounds = read_bounds(thread.memory(), parameters, count)?;
-    on_range(thread, process, [address, size], |memory, at, size| allocate(memory, at, size, flags, protection, bounds))
+    on_range(thread, process, [address, size], |owner, at, size| allocate(owner, at, size, flags, protection, bounds))
 }
 
 fn nt_free(thread: &mut Thread, process: Handle, address: Ptr<Word>, size: Ptr<Word>, flags: u32) -> Result<Status> {
-    on_range(thread, process, [address, size], |memory, at, size| free(memory, at, size, flags))
+    on_range(thread, process, [address, size], |owner, at, size| free(owner, at, size, flags))
 }
 
 fn nt_protect(
@@ -274,8 +310,8 @@ fn nt_protect(
     new: u32,
     old: Ptr<u32>,
 ) -> Result<Status> {
-    on_range(thread, process, [address, size], |memory, at, size| {
-        let (range, before) = protect(memory, at, size, new)?;
+    on_range(thread, process, [address, size], |owner, at, size| {
+        let (range, before) = protect(&owner.machine.memory, at, size, new)?;
         old.write(thread.memory(), before).map_err(|_| Status::ACCESS_VIOLATION)?;
         Ok(range)
     })
@@ -290,6 +326,29 @@ fn discard(thread: &mut Thread, address: Ptr, size: Word) -> Result<Error> {
     check_committed(thread, address, size)?;
     thread.memory().discard(address.address()..address.address().saturating_add(size.0)).map_err(Status::from)?;
     Ok(Error::SUCCESS)
+}
+
+/// The system may take the contents of offered pages, and never does.
+fn offer(thread: &mut Thread, address: Ptr, size: Word, _priority: u32) -> Result<Error> {
+    reclaim(thread, address, size)
+}
+
+fn reclaim(thread: &mut Thread, address: Ptr, size: Word) -> Result<Error> {
+    check_committed(thread, address, size).map(|_| Error::SUCCESS)
+}
+
+fn nt_advise(
+    thread: &mut Thread,
+    process: Handle,
+    class: u32,
+    count: Word,
+    ranges: Ptr,
+    _: Ptr,
+    _: u32,
+) -> Result<Status> {
+    const PREFETCH: u32 = 0;
+    prefetch(thread, process, count, ranges, 0)?;
+    Ok(if class == PREFETCH { Status::SUCCESS } else { Status::INVALID_PARAMETER_2 })
 }
 
 /// It is only a hint.

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod query;
+mod write_watch;
 
 use std::sync::Arc;
 
@@ -12,7 +13,8 @@ use super::thread::ProcessObject;
 use super::{Process, Thread};
 use crate::memory::Protection;
 
-pub const FAMILIES: &[Family] = &[allocation::WIN32, allocation::NATIVE, query::WIN32, query::NATIVE];
+pub const FAMILIES: &[Family] =
+    &[allocation::WIN32, allocation::NATIVE, query::WIN32, query::NATIVE, write_watch::FAMILY];
 
 pub const PAGE_NOACCESS: u32 = 1;
 pub const PAGE_READONLY: u32 = 2;

@@ -25,6 +25,7 @@ pub use metadata::{CLUSTER_SIZE, Metadata};
 pub use node::{Name, Node};
 pub use search::Search;
 pub use system::SystemEntry;
+pub use wildcard::Pattern;
 
 use super::path::Target;
 use crate::fs::{Errno, FileType, FileView, Follow, Stat};

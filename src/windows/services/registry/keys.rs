@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::store::Path;
-use super::{OpenKey, path_below, predefined, store, with_key};
+use super::{OpenKey, path_below, path_of, predefined, store, with_key};
 use crate::memory::Ptr;
 use crate::windows::Thread;
 use crate::windows::api::{Char, Family, Result, Str, exports};
@@ -18,6 +18,8 @@ pub const KEYS: Family = exports! { stdcall in ADVAPI32:
     RegCreateKeyA / RegCreateKeyW = create_simply;
     RegCreateKeyExA / RegCreateKeyExW = create;
     RegConnectRegistryA / RegConnectRegistryW = connect;
+    RegOpenCurrentUser = open_current_user;
+    RegNotifyChangeKeyValue = watch, partial("never reports a change, and cannot wait");
     RegCloseKey = close;
     RegFlushKey = flush;
     RegEnumKeyA / RegEnumKeyW = child_name_simply;
@@ -31,7 +33,7 @@ pub const KEYS: Family = exports! { stdcall in ADVAPI32:
 const CREATED_NEW_KEY: u32 = 1;
 const OPENED_EXISTING_KEY: u32 = 2;
 
-fn open_path(thread: &Thread, path: Path, result: Ptr<Handle>) -> Result<Error> {
+pub(super) fn open_path(thread: &Thread, path: Path, result: Ptr<Handle>) -> Result<Error> {
     result.non_null().ok_or(Error::INVALID_PARAMETER)?.write(thread.memory(), Handle::NULL)?;
     store(thread).lock().get(&path).ok_or(Error::FILE_NOT_FOUND)?;
     result.write(thread.memory(), thread.process.handles().insert(Arc::new(OpenKey(path)), false)?)?;
@@ -83,6 +85,22 @@ fn connect<C: Char>(thread: &mut Thread, machine: Str<C>, key: Handle, result: P
         return Ok(Error::BAD_NETPATH);
     }
     open_simply(thread, key, Str::<C>(Ptr::NULL), result)
+}
+
+pub(super) fn open_current_user(thread: &mut Thread, _access: u32, result: Ptr<Handle>) -> Result<Error> {
+    const CURRENT_USER: Handle = Handle::new(0x8000_0001);
+    open_path(thread, path_of(thread, CURRENT_USER)?, result)
+}
+
+fn watch(
+    thread: &mut Thread,
+    key: Handle,
+    _subtree: bool,
+    _filter: u32,
+    _event: Handle,
+    by_event: bool,
+) -> Result<Error> {
+    with_key(thread, key, |_| Ok(if by_event { Error::SUCCESS } else { Error::NOT_SUPPORTED }))
 }
 
 fn close(thread: &mut Thread, key: Handle) -> Result<Error> {

@@ -2,20 +2,22 @@
 //! gone afterwards.
 
 mod keys;
+mod native;
 mod store;
 mod values;
 
 use std::sync::Arc;
 
 pub use keys::KEYS;
+pub use native::NATIVE;
 use parking_lot::Mutex;
 use store::{Key, Path, Store};
 pub use values::VALUES;
 
-use crate::windows::Thread;
 use crate::windows::api::{Char, Result, Str};
 use crate::windows::codes::Error;
 use crate::windows::object::{Handle, Object, session};
+use crate::windows::{Thread, system};
 
 const FIRST_PREDEFINED: u32 = 0x8000_0000;
 
@@ -54,7 +56,7 @@ fn path_below<C: Char>(thread: &Thread, handle: Handle, name: Str<C>) -> Result<
 }
 
 fn store(thread: &Thread) -> Arc<Mutex<Store>> {
-    session(&thread.process).state()
+    session(&thread.process).state_or(|| Store::new(system::processor_count(&thread.machine)).into())
 }
 
 /// Looks at the key that a handle is open on.

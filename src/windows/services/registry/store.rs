@@ -9,6 +9,7 @@ use crate::cpu::model;
 use crate::loader::pe::layout::WINDOWS_VERSION;
 use crate::windows::codes::Error;
 use crate::windows::io::path::WINDOWS_FOLDER;
+use crate::windows::system::NOMINAL_MEGAHERTZ;
 use crate::windows::text::{equal_ignoring_case, upper, wide};
 
 const MAX_KEY_NAME: usize = 255;
@@ -31,7 +32,7 @@ pub mod value_type {
 type Name = Vec<u16>;
 
 /// The names from the root down, as the program spelled them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Path(Vec<Name>);
 
 impl Path {
@@ -188,8 +189,7 @@ fn number(name: &str, number: u32) -> Value {
 }
 
 /// What programs read to learn about the machine.
-fn initial_keys() -> Vec<(&'static str, Vec<Value>)> {
-    const NOMINAL_MEGAHERTZ: u32 = 3000;
+fn initial_keys(processors: u32) -> Vec<(String, Vec<Value>)> {
     let (major, minor, build) = WINDOWS_VERSION;
     let version = vec![
         text("ProductName", "Windows 10 Pro"),
@@ -210,23 +210,26 @@ fn initial_keys() -> Vec<(&'static str, Vec<Value>)> {
         text("VendorIdentifier", model::VENDOR),
         number("~MHz", NOMINAL_MEGAHERTZ),
     ];
-    vec![
+    let keys = [
         (r"Machine\SOFTWARE\Microsoft\Windows NT\CurrentVersion", version),
         (r"Machine\SOFTWARE\Microsoft\Windows\CurrentVersion", vec![text("ProgramFilesDir", r"C:\Program Files")]),
-        (r"Machine\HARDWARE\DESCRIPTION\System\CentralProcessor\0", processor),
+        (r"Machine\SOFTWARE\Microsoft\Cryptography", vec![text("MachineGuid", "00000000-0000-4000-8000-000000000000")]),
         (r"Machine\SYSTEM\CurrentControlSet\Control\FileSystem", vec![number("LongPathsEnabled", 1)]),
         (r"Machine\SYSTEM\CurrentControlSet\Control\Session Manager\Environment", Vec::new()),
         (r"User\Current\Environment", Vec::new()),
         (r"User\Current\Software\Microsoft\Windows\CurrentVersion", Vec::new()),
-    ]
+    ];
+    let processor =
+        |number| (format!(r"Machine\HARDWARE\DESCRIPTION\System\CentralProcessor\{number}"), processor.clone());
+    keys.into_iter().map(|(path, values)| (path.into(), values)).chain((0..processors).map(processor)).collect()
 }
 
-impl Default for Store {
-    fn default() -> Self {
+impl Store {
+    pub fn new(processors: u32) -> Self {
         let mut store = Self { root: Key::default(), used: 0 };
-        let predefined = PREDEFINED.iter().flatten().map(|&path| (path, Vec::new()));
-        for (path, values) in initial_keys().into_iter().chain(predefined) {
-            let path = Path::parse(path);
+        let predefined = PREDEFINED.iter().flatten().map(|&path| (path.into(), Vec::new()));
+        for (path, values) in initial_keys(processors).into_iter().chain(predefined) {
+            let path = Path::parse(&path);
             let created = store.create(&path).map(drop);
             let filled = values.into_iter().try_for_each(|value| store.set_value(&path, value));
             created.and(filled).expect("the initial keys are within every limit");
@@ -241,7 +244,7 @@ mod tests {
 
     #[test]
     fn deleting_gives_back_the_quota() {
-        let mut store = Store::default();
+        let mut store = Store::new(1);
         let (before, top, deep) = (store.used, Path::parse(r"Machine\Top"), Path::parse(r"Machine\top\Deep"));
         assert_eq!((store.create(&deep), store.create(&top)), (Ok(true), Ok(false)));
         store.set_value(&deep, text("Name", "short")).unwrap();
@@ -253,7 +256,7 @@ mod tests {
 
     #[test]
     fn the_quota_holds() {
-        let (mut store, path) = (Store::default(), Path::parse("Machine"));
+        let (mut store, path) = (Store::new(1), Path::parse("Machine"));
         let huge = Value { data: vec![0; QUOTA], ..number("Huge", 0) };
         assert_eq!(store.set_value(&path, huge), Err(Error::NOT_ENOUGH_QUOTA));
     }

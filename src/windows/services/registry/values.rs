@@ -19,6 +19,8 @@ pub const VALUES: Family = exports! { stdcall in ADVAPI32:
     RegEnumValueA / RegEnumValueW = enumerate;
     RegSetValueExA / RegSetValueExW = set;
     RegSetKeyValueA / RegSetKeyValueW = set_below;
+    RegSetValueA / RegSetValueW = set_default;
+    RegDeleteKeyValueA / RegDeleteKeyValueW = delete_below;
     RegDeleteValueA / RegDeleteValueW = delete;
 };
 
@@ -182,7 +184,24 @@ fn set_below<C: Char>(
     set_at(thread, &path, name, kind, data, size)
 }
 
+fn set_default<C: Char>(
+    thread: &mut Thread,
+    key: Handle,
+    below: Str<C>,
+    kind: u32,
+    text: Str<C>,
+    _: u32,
+) -> Result<Error> {
+    let size = (text.units(thread.memory())?.len() + 1) * size_of::<C>();
+    set_below(thread, key, below, Str(Ptr::NULL), kind, text.0.cast(), size as u32)
+}
+
 fn delete<C: Char>(thread: &mut Thread, key: Handle, name: Str<C>) -> Result<Error> {
-    store(thread).lock().delete_value(&path_of(thread, key)?, &value_name(thread, name)?)?;
+    delete_below(thread, key, Str(Ptr::NULL), name)
+}
+
+fn delete_below<C: Char>(thread: &mut Thread, key: Handle, below: Str<C>, name: Str<C>) -> Result<Error> {
+    let path = path_below(thread, key, below)?;
+    store(thread).lock().delete_value(&path, &value_name(thread, name)?)?;
     Ok(Error::SUCCESS)
 }

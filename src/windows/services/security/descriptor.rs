@@ -1,16 +1,19 @@
-//! Security descriptors and access control lists.
+//! Security descriptors.
 
 use zerocopy::IntoBytes;
 
+use super::lists::{self, ALLOW, entry, list};
 use super::sid::{PRIMARY_GROUP, Sid, USER};
 use super::write_or_size;
 use crate::guest_struct;
 use crate::memory::{Memory, Ptr, Value, Width, Word};
 use crate::windows::api::{Char, Family, Result, Str, Success, exports};
 use crate::windows::codes::Error;
-use crate::windows::object::Handle;
+use crate::windows::object::{Handle, access};
 use crate::windows::services::{ADVAPI32, allocate};
 use crate::windows::{Thread, io};
+
+const NOT_KEPT: &str = "the setting is not kept, as on a disk without access lists";
 
 pub const DESCRIPTORS: Family = exports! { stdcall in ADVAPI32:
     InitializeSecurityDescriptor = initialize;
@@ -22,10 +25,14 @@ pub const DESCRIPTORS: Family = exports! { stdcall in ADVAPI32:
     GetSecurityDescriptorOwner = get_sid<OWNER>;
     GetSecurityDescriptorGroup = get_sid<GROUP>;
     GetSecurityDescriptorDacl = get_access_list;
-    InitializeAcl = initialize_list;
-    AddAccessAllowedAce = add_entry<ALLOW>;
-    AddAccessDeniedAce = add_entry<DENY>;
-    GetAce = get_entry;
+    GetSecurityDescriptorLength = length;
+    MakeSelfRelativeSD = pack;
+    SetSecurityDescriptorControl = set_control;
+    AccessCheck = check_access, partial("for the one user, without privileges");
+    MapGenericMask = map_generic;
+    SetFileSecurityA / SetFileSecurityW = protect_file, partial(NOT_KEPT);
+    SetNamedSecurityInfoA / SetNamedSecurityInfoW = protect_name, partial(NOT_KEPT);
+    SetSecurityInfo = protect_handle, partial(NOT_KEPT);
     GetSecurityInfo = describe_handle, partial("the user owns everything, and everyone has full access");
     GetNamedSecurityInfoA / GetNamedSecurityInfoW = describe_name, partial("files only, and as GetSecurityInfo");
     GetFileSecurityA / GetFileSecurityW = describe_file, partial("as GetSecurityInfo");
@@ -37,14 +44,10 @@ pub const GROUP: usize = 1;
 pub const AUDIT_LIST: usize = 2;
 pub const ACCESS_LIST: usize = 3;
 
-pub const ALLOW: u8 = 0;
-pub const DENY: u8 = 1;
 pub const FILE_ALL_ACCESS: u32 = 0x1f_01ff;
 
 const REVISION: u8 = 1;
-const LIST_REVISION: u8 = 2;
 const UNKNOWN_REVISION: Error = Error(1305);
-const ALLOTTED_SPACE_EXCEEDED: Error = Error(1344);
 
 pub mod control {
     pub const ACCESS_LIST_PRESENT: u16 = 4;
@@ -65,27 +68,6 @@ guest_struct! {
         header: Header,
         parts: [Word; 4],
     }
-
-    /// `ACL`, which its entries follow.
-    struct List {
-        revision: u8,
-        size: u16,
-        count: u16,
-        padding: u16,
-    }
-}
-
-/// An `ACE` of one of the simple kinds.
-pub fn entry(kind: u8, flags: u8, mask: u32, sid: &Sid) -> Vec<u8> {
-    let sid = sid.to_bytes();
-    [&[kind, flags], (8 + sid.len() as u16).as_bytes(), mask.as_bytes(), &sid].concat()
-}
-
-/// `None` if the entries are too large for one list.
-pub fn list(entries: &[Vec<u8>]) -> Option<Vec<u8>> {
-    let body = entries.concat();
-    let header = [LIST_REVISION.into(), u16::try_from(8 + body.len()).ok()?, entries.len() as u16, 0];
-    Some([header.as_bytes(), &body].concat())
 }
 
 /// A descriptor in one block. An empty part is absent.
@@ -204,44 +186,100 @@ fn get_access_list(
     Ok(Success)
 }
 
-fn initialize_list(thread: &mut Thread, list: Ptr<List>, size: u32, revision: u8) -> Result<Success> {
-    if u64::from(size) < <List as Value>::size(thread.width()) {
-        return Err(Error::INSUFFICIENT_BUFFER.into());
+/// The descriptor in one block.
+fn packed(memory: &Memory, descriptor: Ptr<Descriptor>) -> Result<Vec<u8>> {
+    let (control, addresses) = read(memory, descriptor)?;
+    let mut parts: [Vec<u8>; 4] = Default::default();
+    for (index, address) in addresses.into_iter().enumerate().filter(|&(_, address)| address != 0) {
+        parts[index] = match index {
+            OWNER | GROUP => Sid::read(memory, Ptr::new(address))?.to_bytes(),
+            _ => lists::bytes(memory, Ptr::new(address))?,
+        };
     }
-    let size = u16::try_from(size).map_err(|_| Error::INVALID_PARAMETER)?;
-    list.write(thread.memory(), List { revision, size, ..List::default() })?;
-    Ok(Success)
+    Ok(self_relative(control, &parts))
 }
 
-fn entry_address(memory: &Memory, list: Ptr<List>, index: u16) -> Result<u64> {
-    let first = list.at(1, memory.width()).address();
-    (0..index).try_fold(first, |entry, _| Ok(entry + u64::from(memory.read::<u16>(entry + 2)?)))
+fn length(thread: &mut Thread, descriptor: Ptr<Descriptor>) -> Result<u32> {
+    Ok(packed(thread.memory(), descriptor)?.len() as u32)
 }
 
-fn add_entry<const KIND: u8>(
-    thread: &mut Thread,
-    list: Ptr<List>,
-    _revision: u32,
-    mask: u32,
-    sid: Ptr<Sid>,
-) -> Result<Success> {
-    let memory = thread.memory();
-    let (header, entry) = (list.read(memory)?, entry(KIND, 0, mask, &Sid::read(memory, sid)?));
-    let end = entry_address(memory, list, header.count)?;
-    if end + entry.len() as u64 > list.address() + u64::from(header.size) {
-        return Err(ALLOTTED_SPACE_EXCEEDED.into());
-    }
-    memory.write_bytes(end, &entry)?;
-    list.write(memory, List { count: header.count.wrapping_add(1), ..header })?;
-    Ok(Success)
+fn pack(thread: &mut Thread, descriptor: Ptr<Descriptor>, buffer: Ptr, size: Ptr<u32>) -> Result<Success> {
+    write_or_size(thread.memory(), &packed(thread.memory(), descriptor)?, buffer, size.read(thread.memory())?, size)
 }
 
-fn get_entry(thread: &mut Thread, list: Ptr<List>, index: u32, result: Ptr<Word>) -> Result<Success> {
-    if index >= u32::from(list.read(thread.memory())?.count) {
+fn set_control(thread: &mut Thread, descriptor: Ptr<Header>, mask: u16, bits: u16) -> Result<Success> {
+    const INHERITANCE: u16 = 0x3f00;
+    if (mask | bits) & !INHERITANCE != 0 {
         return Err(Error::INVALID_PARAMETER.into());
     }
-    result.write(thread.memory(), Word(entry_address(thread.memory(), list, index as u16)?))?;
+    let header = descriptor.read(thread.memory())?;
+    descriptor.write(thread.memory(), Header { control: header.control & !mask | bits & mask, ..header })?;
     Ok(Success)
+}
+
+fn map_generic(thread: &mut Thread, rights: Ptr<u32>, meanings: Ptr<[u32; 4]>) -> Result<()> {
+    let memory = thread.memory();
+    Ok(rights.write(memory, access::specific(rights.read(memory)?, meanings.read(memory)?))?)
+}
+
+#[expect(clippy::too_many_arguments, reason = "Windows defines the signature")]
+fn check_access(
+    thread: &mut Thread,
+    descriptor: Ptr<Descriptor>,
+    _token: Handle,
+    wanted: u32,
+    meanings: Ptr<[u32; 4]>,
+    privileges_used: Ptr<u32>,
+    _privileges_size: Ptr<u32>,
+    granted: Ptr<u32>,
+    is_allowed: Ptr<u32>,
+) -> Result<Success> {
+    let (memory, meanings @ [.., everything]) = (thread.memory(), meanings.read(thread.memory())?);
+    let held = match read(memory, descriptor)?.1[ACCESS_LIST] {
+        0 => everything | wanted & !access::MAXIMUM_ALLOWED,
+        list => lists::rights_of_user(memory, Ptr::new(list), meanings)?,
+    };
+    let wanted = if wanted & access::MAXIMUM_ALLOWED != 0 { wanted & !access::MAXIMUM_ALLOWED | held } else { wanted };
+    let allowed = wanted != 0 && wanted & !held == 0;
+    privileges_used.write_optional(memory, 0)?;
+    granted.write(memory, if allowed { wanted } else { 0 })?;
+    is_allowed.write(memory, allowed.into())?;
+    if !allowed {
+        thread.set_last_error(Error::ACCESS_DENIED)?;
+    }
+    Ok(Success)
+}
+
+fn protect_file<C: Char>(thread: &mut Thread, name: Str<C>, _parts: u32, _descriptor: Ptr) -> Result<Success> {
+    io::metadata(&thread.process, &io::read_name(thread, name)?).map(|_| Success)
+}
+
+#[expect(clippy::too_many_arguments, reason = "Windows defines the signature")]
+fn protect_name<C: Char>(
+    thread: &mut Thread,
+    name: Str<C>,
+    _: u32,
+    parts: u32,
+    _: Ptr,
+    _: Ptr,
+    _: Ptr,
+    _: Ptr,
+) -> Result<Error> {
+    protect_file(thread, name, parts, Ptr::NULL).map(|_| Error::SUCCESS)
+}
+
+#[expect(clippy::too_many_arguments, reason = "Windows defines the signature")]
+fn protect_handle(
+    thread: &mut Thread,
+    handle: Handle,
+    _: u32,
+    _: u32,
+    _: Ptr,
+    _: Ptr,
+    _: Ptr,
+    _: Ptr,
+) -> Result<Error> {
+    thread.any_object(handle).map(|_| Error::SUCCESS)
 }
 
 /// What every object is said to have. Bits 0 to 2 of `wanted` ask for the owner, the group and the access list.

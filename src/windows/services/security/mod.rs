@@ -3,12 +3,16 @@
 //! Programs can build and read security descriptors, but nothing enforces them: the sandbox decides what a guest can
 //! reach. There is one user, who owns everything and is no administrator.
 
+mod accounts;
 mod descriptor;
+mod lists;
 mod sddl;
 mod sid;
 mod token;
 
+pub use accounts::{ACCOUNTS, NETWORK_ACCOUNTS};
 pub use descriptor::DESCRIPTORS;
+pub use lists::LISTS;
 pub use sddl::SDDL;
 pub use sid::SIDS;
 pub use token::TOKENS;

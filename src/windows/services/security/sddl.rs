@@ -1,6 +1,7 @@
 //! The text form of a security descriptor, such as `O:BAD:P(A;OICI;FA;;;SY)`.
 
-use super::descriptor::{self, ACCESS_LIST, ALLOW, AUDIT_LIST, DENY, FILE_ALL_ACCESS, GROUP, OWNER, control};
+use super::descriptor::{self, ACCESS_LIST, AUDIT_LIST, FILE_ALL_ACCESS, GROUP, OWNER, control};
+use super::lists::{self, ALLOW, DENY};
 use super::sid::Sid;
 use crate::memory::Ptr;
 use crate::windows::Thread;
@@ -46,13 +47,13 @@ fn parse_entry(text: &str) -> Option<Vec<u8>> {
     let fields: Vec<&str> = text.strip_suffix(')')?.split(';').collect();
     let [kind, flags, rights, "", "", sid] = fields[..] else { return None };
     let &(_, kind) = ENTRY_KINDS.iter().find(|&&(word, _)| word == kind)?;
-    Some(descriptor::entry(kind as u8, bits(flags, ENTRY_FLAGS)? as u8, bits(rights, RIGHTS)?, &Sid::parse(sid)?))
+    Some(lists::entry(kind as u8, bits(flags, ENTRY_FLAGS)? as u8, bits(rights, RIGHTS)?, &Sid::parse(sid)?))
 }
 
 fn parse_list(text: &str) -> Option<(u16, Vec<u8>)> {
     let mut pieces = text.split('(');
     let flags = bits(pieces.next()?, LIST_FLAGS)? as u16;
-    Some((flags, descriptor::list(&pieces.map(parse_entry).collect::<Option<Vec<_>>>()?)?))
+    Some((flags, lists::list(&pieces.map(parse_entry).collect::<Option<Vec<_>>>()?)?))
 }
 
 fn parse(mut text: &str) -> Option<Vec<u8>> {

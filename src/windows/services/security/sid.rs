@@ -9,9 +9,9 @@ use crate::memory::{Memory, Ptr};
 use crate::windows::Thread;
 use crate::windows::api::{Char, Family, Result, Str, Success, exports};
 use crate::windows::codes::Error;
-use crate::windows::services::{ADVAPI32, USER_NAME, allocate, allocate_text, free};
+use crate::windows::services::{ADVAPI32, USER_NAME, allocate, allocate_text, free, write_counting_zero};
 use crate::windows::system::COMPUTER_NAME;
-use crate::windows::text::{Buffer, wide, write_sized};
+use crate::windows::text::{wide, write_sized};
 
 pub const SIDS: Family = exports! { stdcall in ADVAPI32:
     AllocateAndInitializeSid = allocate_sid;
@@ -29,6 +29,8 @@ pub const SIDS: Family = exports! { stdcall in ADVAPI32:
     CreateWellKnownSid = create_well_known, partial("knows the common accounts");
     IsWellKnownSid = is_well_known, partial("knows the common accounts");
     LookupAccountSidA / LookupAccountSidW = account_of;
+    LookupAccountNameA / LookupAccountNameW = account_named;
+    InitializeSid = initialize;
     GetUserNameA / GetUserNameW = user_name;
 };
 
@@ -100,6 +102,10 @@ impl Sid {
         (parts.len() <= MAX_PARTS).then_some(Self { authority, parts })
     }
 
+    pub fn named(name: &str) -> Result<Self> {
+        Ok(Self::known(if name == "CURRENT_USER" { USER } else { find_account(name)?.0 }))
+    }
+
     /// For the constants of this module.
     pub fn known(text: &str) -> Self {
         Self::parse(text).expect("a built-in SID is well formed")
@@ -152,6 +158,12 @@ fn allocate_sid(
     let parts = parts.get(..count.into()).ok_or(Error::INVALID_SID)?;
     let bytes = [&[REVISION, count][..], &authority.read(thread.memory())?, parts.as_bytes()].concat();
     result.write(thread.memory(), allocate(thread, &bytes)?)?;
+    Ok(Success)
+}
+
+fn initialize(thread: &mut Thread, sid: Ptr, authority: Ptr<[u8; 6]>, count: u8) -> Result<Success> {
+    let header = [&[REVISION, count][..], &authority.read(thread.memory())?].concat();
+    thread.memory().write_bytes(sid.address(), &header)?;
     Ok(Success)
 }
 
@@ -243,10 +255,36 @@ fn account_of<C: Char>(
     Ok(Success)
 }
 
+#[expect(clippy::too_many_arguments, reason = "Windows defines the signature")]
+fn account_named<C: Char>(
+    thread: &mut Thread,
+    _machine: Str<C>,
+    name: Str<C>,
+    sid: Ptr,
+    sid_size: Ptr<u32>,
+    domain: Ptr<C>,
+    domain_size: Ptr<u32>,
+    usage: Ptr<u32>,
+) -> Result<Success> {
+    let (memory, account) = (thread.memory(), find_account(&name.string(thread)?)?);
+    let wrote_domain = write_sized(thread, domain, domain_size, &wide(account.3), Error::INSUFFICIENT_BUFFER);
+    write_or_size(memory, &Sid::known(account.0).to_bytes(), sid, sid_size.read(memory)?, sid_size)
+        .and(wrote_domain)?;
+    usage.write_optional(memory, account.5)?;
+    Ok(Success)
+}
+
+/// The name may follow its domain.
+fn find_account(name: &str) -> Result<&'static Account, Error> {
+    let (domain, name) = name.split_once('\\').map_or((None, name), |(domain, name)| (Some(domain), name));
+    let is_it = |account: &&Account| {
+        account.4.eq_ignore_ascii_case(name) && domain.is_none_or(|domain| account.3.eq_ignore_ascii_case(domain))
+    };
+    ACCOUNTS.iter().find(is_it).ok_or(Error::NONE_MAPPED)
+}
+
 fn user_name<C: Char>(thread: &mut Thread, buffer: Ptr<C>, size: Ptr<u32>) -> Result<Success> {
-    let (length, fits) = Buffer(buffer, size.read(thread.memory())?).try_write(thread, &wide(USER_NAME))?;
-    size.write(thread.memory(), length + 1)?;
-    if fits { Ok(Success) } else { Err(Error::INSUFFICIENT_BUFFER.into()) }
+    write_counting_zero(thread, buffer, size, USER_NAME)
 }
 
 #[cfg(test)]

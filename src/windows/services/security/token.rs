@@ -12,11 +12,16 @@ use crate::windows::api::{Char, Failure, Family, Result, Str, Success, exports};
 use crate::windows::codes::Error;
 use crate::windows::object::{Handle, Object};
 use crate::windows::services::ADVAPI32;
+use crate::windows::text::{wide, write_sized};
 
 pub const TOKENS: Family = exports! { stdcall in ADVAPI32:
     OpenProcessToken = open_process_token;
     OpenThreadToken = open_thread_token;
     DuplicateToken = duplicate;
+    DuplicateTokenEx = duplicate_as;
+    ImpersonateLoggedOnUser = impersonate;
+    SetThreadToken = set_thread_token, partial("for the calling thread only");
+    LookupPrivilegeNameA / LookupPrivilegeNameW = name_of_privilege;
     ImpersonateSelf = impersonate_self;
     RevertToSelf = revert_to_self;
     GetTokenInformation = information, partial("the common classes");
@@ -113,6 +118,28 @@ fn duplicate(thread: &mut Thread, handle: Handle, _level: u32, result: Ptr<Handl
     open(thread, Token::Impersonation, result)
 }
 
+fn duplicate_as(
+    thread: &mut Thread,
+    handle: Handle,
+    _: u32,
+    _: Ptr,
+    _: u32,
+    kind: u32,
+    result: Ptr<Handle>,
+) -> Result<Success> {
+    token(thread, handle)?;
+    open(thread, if kind == Token::Primary as u32 { Token::Primary } else { Token::Impersonation }, result)
+}
+
+fn impersonate(thread: &mut Thread, handle: Handle) -> Result<Success> {
+    token(thread, handle)?;
+    impersonate_self(thread, 0)
+}
+
+fn set_thread_token(thread: &mut Thread, _target: Ptr<Handle>, handle: Handle) -> Result<Success> {
+    if handle.is_null() { revert_to_self(thread) } else { impersonate(thread, handle) }
+}
+
 fn impersonate_self(thread: &mut Thread, _level: u32) -> Result<Success> {
     thread.state::<Impersonating>().0 = true;
     Ok(Success)
@@ -167,12 +194,17 @@ fn information(
     write_or_size(thread.memory(), &bytes, buffer, size, needed)
 }
 
+/// Whether a SID, as bytes, is the user or one of their groups.
+pub fn has_sid(sid: &[u8]) -> bool {
+    GROUPS.iter().chain([&USER]).any(|own| sid.starts_with(&Sid::known(own).to_bytes()))
+}
+
 fn is_member(thread: &mut Thread, handle: Handle, sid: Ptr<Sid>, result: Ptr<u32>) -> Result<Success> {
     if !handle.is_null() {
         token(thread, handle)?;
     }
     let sid = Sid::read(thread.memory(), sid)?;
-    result.write(thread.memory(), GROUPS.iter().chain([&USER]).any(|group| Sid::known(group) == sid).into())?;
+    result.write(thread.memory(), has_sid(&sid.to_bytes()).into())?;
     Ok(Success)
 }
 
@@ -181,6 +213,18 @@ fn privilege_of<C: Char>(thread: &mut Thread, _machine: Str<C>, name: Str<C>, re
     let index = PRIVILEGES.iter().position(|stem| name.eq_ignore_ascii_case(&format!("Se{stem}Privilege")));
     result.write(thread.memory(), FIRST_PRIVILEGE + index.ok_or(Error::NO_SUCH_PRIVILEGE)? as u64)?;
     Ok(Success)
+}
+
+fn name_of_privilege<C: Char>(
+    thread: &mut Thread,
+    _: Str<C>,
+    number: Ptr<u64>,
+    out: Ptr<C>,
+    size: Ptr<u32>,
+) -> Result<Success> {
+    let stem = PRIVILEGES.get(number.read(thread.memory())?.wrapping_sub(FIRST_PRIVILEGE) as usize);
+    let name = wide(&format!("Se{}Privilege", stem.ok_or(Error::NO_SUCH_PRIVILEGE)?));
+    write_sized(thread, out, size, &name, Error::INSUFFICIENT_BUFFER).map(|()| Success)
 }
 
 /// Succeeds even when a privilege is not held; only the last error says so.

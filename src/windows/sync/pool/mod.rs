@@ -3,6 +3,7 @@
 //! An [`Item`] is a callback that can be queued: by hand if it is work, or by a watching thread of its own if it is a
 //! timer or a wait. A pool starts a worker whenever none is idle, and workers leave when they have nothing to do.
 
+mod io;
 mod legacy;
 mod modern;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
+pub use io::FAMILY as IO;
 pub use legacy::FAMILY as LEGACY;
 pub use modern::FAMILY as MODERN;
 use parking_lot::Mutex;
@@ -19,8 +21,9 @@ use super::{Event, WaitQueue, wait_for};
 use crate::memory::Ptr;
 use crate::windows::api::{Result, Task};
 use crate::windows::codes::{Error, Status};
+use crate::windows::io::Packet;
 use crate::windows::object::Object;
-use crate::windows::{Process, Thread, heap, thread};
+use crate::windows::{Process, Thread, heap, library, thread};
 
 const DEFAULT_MAXIMUM: usize = 500;
 const MAX_QUEUED: usize = 1 << 22;
@@ -61,8 +64,7 @@ struct Pool {
 
 #[derive(Default)]
 struct PoolState {
-    /// Each with the result of its wait.
-    queue: VecDeque<(Arc<Item>, Status)>,
+    queue: VecDeque<(Arc<Item>, Packet)>,
     workers: usize,
     busy: usize,
     maximum: Option<usize>,
@@ -75,6 +77,10 @@ enum Style {
     Modern,
     /// The context, and whether the time ran out.
     Legacy,
+    /// The instance, the context, the `OVERLAPPED`, the error, the count of bytes and the item.
+    Io,
+    /// The error, the count of bytes and the `OVERLAPPED`.
+    LegacyIo,
 }
 
 #[derive(Clone)]
@@ -109,7 +115,12 @@ struct Trigger {
 
 /// What a callback has asked to be done when it returns.
 #[derive(Default)]
-struct Afterwards(Vec<Deferred>);
+struct Afterwards {
+    actions: Vec<Deferred>,
+    library: Option<Ptr>,
+    /// Whose call it is, unless that has been declared over.
+    item: Option<Arc<Item>>,
+}
 
 type Deferred = Box<dyn FnOnce(&mut Thread) -> Result<()>>;
 
@@ -136,7 +147,11 @@ impl Callback {
 }
 
 impl Item {
-    fn submit(self: &Arc<Self>, process: &Arc<Process>, result: Status) -> Result<()> {
+    fn submit(self: &Arc<Self>, process: &Arc<Process>, status: Status) -> Result<()> {
+        self.submit_packet(process, Packet { key: 0, context: 0, status, count: 0 })
+    }
+
+    fn submit_packet(self: &Arc<Self>, process: &Arc<Process>, result: Packet) -> Result<()> {
         let pool = self.callback.pool.clone();
         let mut state = pool.state.lock();
         if state.queue.len() == MAX_QUEUED {
@@ -243,15 +258,24 @@ impl Pool {
             let Callback { style, function, context, .. } = item.callback;
             // A thread runs one callback at a time, so anything of its own can name the instance.
             let instance = task.teb;
-            match style {
-                Style::Modern => task.call(function, &[instance, context, item.address, result.0.into()]).await?,
-                Style::Legacy => task.call(function, &[context, (result == Status::TIMEOUT).into()]).await?,
+            let (Packet { status, context: request, count, .. }, error) = (result, Error::from(result.status).0.into());
+            let arguments: &[u64] = match style {
+                Style::Modern => &[instance, context, item.address, status.0.into()],
+                Style::Legacy => &[context, (status == Status::TIMEOUT).into()],
+                Style::Io => &[instance, context, request, error, count, item.address],
+                Style::LegacyIo => &[error, count, request],
             };
-            for action in std::mem::take(&mut task.state::<Afterwards>().0) {
+            task.state::<Afterwards>().item = Some(item);
+            task.call(function, arguments).await?;
+            let Afterwards { actions, library, item } = std::mem::take(task.state());
+            for action in actions {
                 let _ = action(task);
             }
+            if let Some(library) = library {
+                let _ = library::free_library(task, library).await;
+            }
             self.state.lock().busy -= 1;
-            item.finish(1);
+            item.inspect(|item| item.finish(1));
         }
     }
 }

@@ -18,6 +18,7 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     CloseThreadpool = close_pool;
     CloseThreadpoolCleanupGroup = close_group;
     CloseThreadpoolCleanupGroupMembers = close_members;
+    CloseThreadpoolIo = close;
     CloseThreadpoolTimer = close;
     CloseThreadpoolWait = close;
     CloseThreadpoolWork = close;
@@ -26,7 +27,8 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     CreateThreadpoolTimer = create;
     CreateThreadpoolWait = create;
     CreateThreadpoolWork = create;
-    FreeLibraryWhenCallbackReturns = keep_library, partial("the library stays loaded");
+    DisassociateCurrentThreadFromCallback = disassociate;
+    FreeLibraryWhenCallbackReturns = free_afterwards;
     IsThreadpoolTimerSet = is_set;
     LeaveCriticalSectionWhenCallbackReturns = leave_afterwards;
     ReleaseMutexWhenCallbackReturns = signal_afterwards;
@@ -34,10 +36,12 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     SetEventWhenCallbackReturns = signal_afterwards;
     SetThreadpoolThreadMaximum = set_maximum;
     SetThreadpoolThreadMinimum = set_minimum, partial("threads still start on demand");
-    SetThreadpoolTimer = set_timer;
+    SetThreadpoolTimer | SetThreadpoolTimerEx = set_timer;
     SetThreadpoolWait = set_wait;
+    SetThreadpoolWaitEx = set_wait_ex;
     SubmitThreadpoolWork = submit;
     TrySubmitThreadpoolCallback = submit_once;
+    WaitForThreadpoolIoCallbacks = wait_for_callbacks;
     WaitForThreadpoolTimerCallbacks = wait_for_callbacks;
     WaitForThreadpoolWaitCallbacks = wait_for_callbacks;
     WaitForThreadpoolWorkCallbacks = wait_for_callbacks;
@@ -45,13 +49,18 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
 
 guest_struct! {
     /// The start of `TP_CALLBACK_ENVIRON`.
-    struct Environment { version: u32, pool: Ptr, group: Ptr, on_cancel: Word }
+    pub(super) struct Environment { version: u32, pool: Ptr, group: Ptr, on_cancel: Word }
 }
 
 /// Its members know it by its address.
 struct CleanupGroup;
 
-fn callback(thread: &Thread, function: Ptr, context: Ptr, environment: Ptr<Environment>) -> Result<Callback> {
+pub(super) fn callback(
+    thread: &Thread,
+    function: Ptr,
+    context: Ptr,
+    environment: Ptr<Environment>,
+) -> Result<Callback> {
     let environment = environment.read_optional(thread.memory())?.unwrap_or_default();
     let plain = Callback::legacy(&thread.process, function, context, environment.group);
     let pool = environment.pool.non_null().map_or(Ok(plain.pool.clone()), |key| Registry::get(&thread.process, key))?;
@@ -93,10 +102,14 @@ fn is_set(thread: &mut Thread, key: Ptr) -> Result<bool> {
 }
 
 fn set_wait(thread: &mut Thread, key: Ptr, handle: Handle, timeout: Ptr<i64>) -> Result<()> {
+    set_wait_ex(thread, key, handle, timeout, Ptr::NULL).map(drop)
+}
+
+fn set_wait_ex(thread: &mut Thread, key: Ptr, handle: Handle, timeout: Ptr<i64>, _reserved: Ptr) -> Result<bool> {
     let object = (!handle.is_null()).then(|| thread.any_object(handle)).transpose()?;
     let (object, deadline) = (object.filter(|object| object.signal().is_some()), nt_deadline(thread, timeout)?);
     let trigger = object.is_some().then_some(Trigger { object, deadline, repeat: None });
-    item(thread, key)?.watch(&thread.process, trigger).map(drop)
+    item(thread, key)?.watch(&thread.process, trigger)
 }
 
 fn wait_for_callbacks(thread: &mut Thread, key: Ptr, cancel: bool) -> Result<()> {
@@ -151,14 +164,20 @@ fn may_run_long(_: &mut Thread, _instance: Ptr) -> Result<Success> {
     Ok(Success)
 }
 
-fn keep_library(_: &mut Thread, _instance: Ptr, _module: Ptr) -> Result<()> {
+fn disassociate(thread: &mut Thread, _instance: Ptr) -> Result<()> {
+    thread.state::<Afterwards>().item.take().inspect(|item| item.finish(1));
+    Ok(())
+}
+
+fn free_afterwards(thread: &mut Thread, _instance: Ptr, library: Ptr) -> Result<()> {
+    thread.state::<Afterwards>().library = Some(library);
     Ok(())
 }
 
 fn afterwards<T>(thread: &mut Thread, action: impl FnOnce(&mut Thread) -> Result<T> + 'static) -> Result<()> {
     /// Windows keeps one of each kind.
     const LIMIT: usize = 16;
-    let actions = &mut thread.state::<Afterwards>().0;
+    let actions = &mut thread.state::<Afterwards>().actions;
     actions.truncate(LIMIT - 1);
     actions.push(Box::new(|thread| action(thread).map(drop)));
     Ok(())
