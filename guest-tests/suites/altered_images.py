@@ -56,7 +56,7 @@ def find_upx(scratch: Path) -> Path:
 
 def problems(premain: Path, folder: Path, case: dict[str, Any], main: str | None) -> Iterator[str]:
     def attempt(*options: str) -> subprocess.CompletedProcess[bytes]:
-        argv = [premain, *options, "--timeout", "60", f"./{case['program']}", *case.get("args", [])]
+        argv: list[str | Path] = [premain, *options, "--timeout", "60", f"./{case['program']}", *case.get("args", [])]
         return subprocess.run(argv, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=False)
 
     expected = (case.get("status", 0), (FIXTURES / case["stdout"]).read_bytes())
@@ -97,7 +97,12 @@ def main() -> int:
                 folder = Path(tempfile.mkdtemp(dir=scratch))
                 for file in files:
                     Path(shutil.copy(home / target / file, folder)).chmod(0o755)
-                subprocess.run([premain, "trace", "--format=jsonl", "-ooriginal", files[0]], cwd=folder, stdout=subprocess.DEVNULL, check=False)
+                subprocess.run(
+                    [premain, "trace", "--format=jsonl", "-ooriginal", files[0]],
+                    cwd=folder,
+                    stdout=subprocess.DEVNULL,
+                    check=False,
+                )
                 for file in files:
                     call("sh", "-ec", script.replace("upx", str(upx)), "sh", file, cwd=folder)
                 found = list(problems(premain, folder, case, main_offset(folder / "original") or "some place"))

@@ -9,6 +9,7 @@ import argparse
 import os
 import random
 import re
+import signal
 import struct
 import subprocess
 import sys
@@ -22,6 +23,7 @@ PE_SAMPLES = ["common/mingw32/hello.exe", "windows/loader/msvc64/tls.exe", "wind
 ELF_SAMPLES = ["common/musl32/hello", "common/muslpie64/lifecycle"]
 MAX_SECONDS, MAX_KILOBYTES = 1, 256 * 1024
 NOT_LOADABLE, LIMIT, NOT_FOUND = 126, 124, 127
+CRASHES = [128 + it for it in (signal.SIGILL, signal.SIGTRAP, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV)]
 EXPORTS, IMPORTS, RESOURCES, RELOCATIONS, TLS = 0, 1, 2, 5, 9
 BOUNDARIES = [0, 1, 0xFFF, 0x1000, 0xFFFF, 0x7FFF_FFFF, 0x8000_0000, 0xFFFF_FFFF]
 
@@ -65,7 +67,13 @@ def pe_cases(image: bytes) -> Iterator[Case]:
     yield "overlapping", patched(image, pe.sections + 40 + 12, number(image, pe.sections + 12)), True
     yield "overlapping", patched(image, pe.sections + 8, 0x10_0000), True
     yield "overlapping", patched(image, 0x3C, 4), True
-    for field, size in [(0x3C, 4), (pe.header + 6, 2), (pe.header + 20, 2), (pe.optional + 56, 4), (pe.sections + 20, 4)]:
+    for field, size in [
+        (0x3C, 4),
+        (pe.header + 6, 2),
+        (pe.header + 20, 2),
+        (pe.optional + 56, 4),
+        (pe.sections + 20, 4),
+    ]:
         yield "oversized", patched(image, field, (1 << 8 * size) - 0x10, size), True
     # Every descriptor shares one long list of imports, and neither list ends.
     thunks = (here.to_bytes(8 if number(image, pe.optional, 2) == 0x20B else 4, "little")) * 100_000
@@ -74,7 +82,11 @@ def pe_cases(image: bytes) -> Iterator[Case]:
     yield "oversized", pe.with_table(IMPORTS, struct.pack("<5I", here, 0, 0, here + 20, here) + b"n" * 8_000_000), True
     yield "oversized", pe.with_table(RELOCATIONS, struct.pack("<2I", 0x1000, 0xFFFF_FFF0)), False
     yield "oversized", pe.with_table(RELOCATIONS, struct.pack("<2I2H", 0x1000, 12, 0x3000, 0x3000) * 1_000_000), False
-    yield "oversized", pe.with_table(EXPORTS, struct.pack("<10I", 0, 0, 0, here, 1, *[0xFFFF_FFFF] * 2, *[here] * 3)), False
+    yield (
+        "oversized",
+        pe.with_table(EXPORTS, struct.pack("<10I", 0, 0, 0, here, 1, *[0xFFFF_FFFF] * 2, *[here] * 3)),
+        False,
+    )
     yield "oversized", pe.with_table(TLS, b"\0" * 4 + b"\xff" * 36), True
     yield "cyclic", pe.with_table(RELOCATIONS, struct.pack("<2I", 0x1000, 0) * 2), False
     folder = struct.pack("<3I2H", 0, 0, 0, 0, 0xFFFF) + struct.pack("<2I", 24, 0x8000_0000) * 0xFFFF
@@ -127,9 +139,9 @@ def problem(premain: Path, folder: Path, command: list[str], must_refuse: bool) 
     if used.ru_utime + used.ru_stime > MAX_SECONDS or used.ru_maxrss > MAX_KILOBYTES:
         return f"took {used.ru_utime + used.ru_stime:.2f} s and {used.ru_maxrss} KB"
     if status == NOT_LOADABLE:
-        return None if re.search(r"bad\.exe.* at offset 0x|bad\.exe.*: .* (fit|base)", text, re.DOTALL) else text
+        return None if re.search(r"bad\.exe.* at offset 0x", text, re.DOTALL) else text
     # A program that loads is stopped at its first instruction, unless that faults.
-    return None if not must_refuse and status in (0, LIMIT, NOT_FOUND, 139) else f"status {status}: {text}"
+    return None if not must_refuse and status in (0, LIMIT, NOT_FOUND, *CRASHES) else f"status {status}: {text}"
 
 
 def main() -> int:
@@ -147,7 +159,9 @@ def main() -> int:
                 if found := problem(arguments.premain.resolve(), folder, command, must_refuse):
                     failures += 1
                     print(f"FAIL  case {index} ({kind}), {command[0]}: {found.strip()}", flush=True)
-    print(f"{counts.total()} images ({', '.join(f'{count} {kind}' for kind, count in counts.items())}), {failures} failures")
+    print(
+        f"{counts.total()} images ({', '.join(f'{count} {kind}' for kind, count in counts.items())}), {failures} failures"
+    )
     return 1 if failures else 0
 
 

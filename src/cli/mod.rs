@@ -26,6 +26,28 @@ Examples:
   premain inspect plugin.dll                    Will it load, and if not, why?
   premain debug hello.exe                       Step from the first loader step to main";
 
+const RUN_EXAMPLES: &str = "\
+Examples:
+  premain run --dll-path libs app.exe           Find DLLs in another folder
+  premain run --timeout 5 --max-memory 1G app   Stop it if it runs away
+  premain run --env HOME=/tmp --env USER app    Set one variable and pass another";
+
+const TRACE_EXAMPLES: &str = "\
+Examples:
+  premain trace -v app.exe                      With every import and relocation
+  premain trace --calls='Create*,!*Event*' app.exe
+  premain trace --format jsonl -o trace.jsonl app";
+
+const INSPECT_EXAMPLES: &str = "\
+Examples:
+  premain inspect --dll-path libs plugin.dll
+  premain inspect --format json /usr/bin/ls";
+
+const DEBUG_EXAMPLES: &str = "\
+Examples:
+  premain debug --batch -x 'until main' -x backtrace app.exe
+  premain debug --gdb 1234 app                  Then, in gdb: target remote :1234";
+
 /// Runs x86 and x86-64 Windows and Linux programs without their OS, and explains how they load.
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLES)]
@@ -37,12 +59,16 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run a program; its input, output and exit status are the guest's
+    #[command(after_help = RUN_EXAMPLES)]
     Run(ProgramOptions),
     /// Run a program, and tell the story of its load, start-up and exit
+    #[command(after_help = TRACE_EXAMPLES)]
     Trace(trace::Arguments),
     /// Load a file without running it, and say whether it would run
+    #[command(after_help = INSPECT_EXAMPLES)]
     Inspect(inspect::Options),
     /// Step through a program from the loader's first step, forwards and backwards
+    #[command(after_help = DEBUG_EXAMPLES)]
     Debug(debug::Options),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },

@@ -25,3 +25,16 @@ impl ImageError {
         Self::Malformed { structure, offset, problem: problem.into() }
     }
 }
+
+/// A structure of a file, for a message about what it asks for.
+#[derive(Clone, Copy, Debug)]
+pub struct Structure {
+    pub name: &'static str,
+    pub offset: u64,
+}
+
+impl std::fmt::Display for Structure {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} at offset {:#x}", self.name, self.offset)
+    }
+}

@@ -12,7 +12,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 pub use elf::Elf;
-pub use error::ImageError;
+pub use error::{ImageError, Structure};
 use object::pod::{self, Pod};
 pub use pe::Pe;
 

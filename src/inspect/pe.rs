@@ -33,8 +33,7 @@ pub fn examine(
     let (mut loader, missing) = library::survey(&prepared.world, &prepared.launch, file)?;
     let module = loader.program().clone();
     if !image.is_dll() {
-        let no_room = |error| LoadError::NoRoom { path: file.path.clone(), what: "the main thread's stack", error };
-        loader.create_thread(0, 0, 0).map_err(no_room)?;
+        loader.create_main_thread(0, 0)?;
     }
     let events = std::mem::take(&mut *recorder.0.lock());
     report.record_memory(loader.machine());

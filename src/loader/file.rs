@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::fs::{FileView, Mode, OFlags};
 use crate::host::MappedFile;
-use crate::image::{Image, ImageError};
+use crate::image::{Image, ImageError, Structure};
 use crate::machine::{Event, LoadError, Machine};
 use crate::memory::MapError;
 
@@ -61,7 +61,12 @@ pub(super) fn bad_image(path: &Path) -> impl Fn(ImageError) -> LoadError {
 }
 
 pub(super) fn no_room(path: &Path, what: &'static str) -> impl Fn(MapError) -> LoadError {
-    move |error| LoadError::NoRoom { path: path.into(), what, error }
+    move |error| LoadError::NoRoom { path: path.into(), what, error, asked_by: None }
+}
+
+/// For memory whose size or place the file chooses.
+pub(super) fn asks_too_much(path: &Path, what: &'static str, header: Structure) -> impl Fn(MapError) -> LoadError {
+    move |error| LoadError::NoRoom { path: path.into(), what, error, asked_by: Some(header) }
 }
 
 pub(super) fn not_loadable(path: &Path, reason: impl ToString) -> LoadError {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use super::Attempt;
-use crate::image::ImageError;
+use crate::image::{ImageError, Structure};
 use crate::memory::MapError;
 
 #[derive(Debug, thiserror::Error)]
@@ -16,8 +16,8 @@ pub enum LoadError {
     /// A sound image that does not fit this process.
     #[error("{}: {reason}", path.display())]
     NotLoadable { path: PathBuf, reason: String },
-    #[error("{}: cannot map {what}: {error}", path.display())]
-    NoRoom { path: PathBuf, what: &'static str, error: MapError },
+    #[error("{}: cannot map {what}: {error}{}", path.display(), asked_by.map(|it| format!(" ({it})")).unwrap_or_default())]
+    NoRoom { path: PathBuf, what: &'static str, error: MapError, asked_by: Option<Structure> },
     /// Everything that is missing, not just the first.
     #[error("{} needs what could not be found:{}", path.display(), indented(missing))]
     Missing { path: PathBuf, missing: Vec<Missing> },

@@ -47,6 +47,10 @@ pub struct Segment {
 }
 
 impl Elf {
+    pub fn program_headers(&self) -> super::Structure {
+        super::Structure { name: "program headers", offset: self.header_table }
+    }
+
     pub fn parse(data: Bytes) -> Result<Self, ImageError> {
         // Up to the machine field, the two classes have one layout.
         let header: &FileHeader32<LE> = struct_at(&data, 0, FILE_HEADER)?;

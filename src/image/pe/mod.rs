@@ -84,6 +84,12 @@ pub struct Section {
 }
 
 impl Pe {
+    /// The header that gives the image's base and size, and the size of the stack.
+    pub fn optional_header(&self) -> super::Structure {
+        let before = size_of::<object::pe::ImageNtHeaders32>() - size_of::<object::pe::ImageOptionalHeader32>();
+        super::Structure { name: "optional header", offset: self.header_offset + before as u64 }
+    }
+
     /// The whole file.
     pub fn data(&self) -> &[u8] {
         &self.data

@@ -9,7 +9,7 @@ use object::elf::PT_GNU_STACK;
 
 use super::program::ElfFile;
 use crate::image::elf::Segment;
-use crate::loader::file::no_room;
+use crate::loader::file::asks_too_much;
 use crate::machine::{Event, LoadError, Machine, Module};
 use crate::memory::{Backing, MapError, Memory, Origin, PAGE_SIZE, Place, Protection, RegionKind, page_ceil, pages};
 
@@ -26,7 +26,8 @@ pub(super) enum Role {
 pub(super) fn map(machine: &Machine, source: &ElfFile, role: Role) -> Result<Arc<Module>, LoadError> {
     let ElfFile { file, elf } = source;
     file.report(machine);
-    let base = choose_base(&machine.memory, source, role).map_err(no_room(&file.path, "its address range"))?;
+    let no_room = |what| asks_too_much(&file.path, what, elf.program_headers());
+    let base = choose_base(&machine.memory, source, role).map_err(no_room("its address range"))?;
     let module = Arc::new(Module::new(&file.path, file.image.clone(), base));
     machine.modules.write().push(module.clone());
     let reason = || (module.delta() != 0).then(|| "it is position-independent, so the system chooses".to_owned());
@@ -35,7 +36,7 @@ pub(super) fn map(machine: &Machine, source: &ElfFile, role: Role) -> Result<Arc
     for segment in elf.loadable() {
         let address = segment.address.wrapping_add(module.delta());
         let protection = segment.protection | implied_protection(source);
-        map_segment(&machine.memory, source, segment, address, protection).map_err(no_room(&file.path, "a segment"))?;
+        map_segment(&machine.memory, source, segment, address, protection).map_err(no_room("a segment"))?;
         machine.emit(|| Event::SectionMapped {
             module: module.clone(),
             name: purpose(segment).into(),

@@ -14,7 +14,7 @@ use super::{BuiltIn, pe_of};
 use crate::image::pe::{Relocations, Section};
 use crate::image::{Image, Pe};
 use crate::loader::ImageFile;
-use crate::loader::file::{bad_image, no_room, not_loadable};
+use crate::loader::file::{asks_too_much, bad_image, no_room, not_loadable};
 use crate::machine::{Event, LoadError, Machine, Module};
 use crate::memory::{
     Backing, FileOrigin, MapError, Memory, Origin, PAGE_SIZE, PageSource, Place, Protection, RegionKind, page_ceil,
@@ -89,6 +89,7 @@ pub fn unmap(memory: &Memory, module: &Module) {
 /// Reserves the image's address range. Returns its base, and the reason if that is not the preferred one.
 fn choose_base(machine: &Machine, path: &Path, pe: &Pe) -> Result<(u64, Option<String>), LoadError> {
     let (memory, preferred) = (&machine.memory, pe.preferred_base);
+    let no_room = asks_too_much(path, "the image", pe.optional_header());
     let reason = if machine.world.settings.force_rebase && pe.is_relocatable() {
         "--force-rebase treats its preferred base as taken".to_owned()
     } else {
@@ -96,20 +97,20 @@ fn choose_base(machine: &Machine, path: &Path, pe: &Pe) -> Result<(u64, Option<S
             Ok(base) => return Ok((base, None)),
             Err(MapError::Occupied) => format!("its preferred base is taken by {}", occupant(machine, pe)),
             Err(MapError::InvalidRange) => "its preferred range is not within user space".to_owned(),
-            Err(error) => return Err(no_room(path, "the image")(error)),
+            Err(error) => return Err(no_room(error)),
         }
     };
     if !pe.is_relocatable() {
         return Err(not_loadable(
             path,
-            format!("it has no relocations, so it must be at {preferred:#x}, but {reason}"),
+            format!("it has no relocations, so it must be at {preferred:#x}, but {reason} ({})", pe.optional_header()),
         ));
     }
     let (elsewhere, alignment) = (preferred.saturating_add(pe.size), ALLOCATION_GRANULARITY);
     let first = if (FIRST_FREE_BASE..BUILT_IN_END / 2).contains(&preferred) { elsewhere } else { FIRST_FREE_BASE };
     let base = reserve(memory, Place::Lowest { within: first..u64::MAX, alignment }, pe)
         .or_else(|_| reserve(memory, Place::anywhere(alignment), pe))
-        .map_err(no_room(path, "the image"))?;
+        .map_err(no_room)?;
     Ok((base, (base != preferred).then_some(reason)))
 }
 

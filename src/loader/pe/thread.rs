@@ -4,7 +4,8 @@ use super::arena::taken_away;
 use super::layout::Teb;
 use super::{Loader, Stack, create_stack, pe_of_module};
 use crate::cpu::{Cpu, reg, segment};
-use crate::machine::Event;
+use crate::loader::file::asks_too_much;
+use crate::machine::{Event, LoadError};
 use crate::memory::{MapError, PageFault, Ptr, Word, page_ceil};
 
 /// The selector through which a 32-bit thread reaches its TEB on 64-bit Windows.
@@ -24,6 +25,12 @@ pub struct ThreadEnvironment {
 }
 
 impl Loader {
+    pub fn create_main_thread(&mut self, process: u32, id: u32) -> Result<ThreadEnvironment, LoadError> {
+        let program = self.program().clone();
+        let no_room = asks_too_much(&program.path, "the main thread's stack", pe_of_module(&program).optional_header());
+        self.create_thread(process, id, 0).map_err(no_room)
+    }
+
     /// A `stack_reserve` of zero means the size in the program's header.
     pub fn create_thread(&mut self, process: u32, id: u32, stack_reserve: u64) -> Result<ThreadEnvironment, MapError> {
         let machine = self.machine.clone();

@@ -13,7 +13,7 @@ use crate::image::pe::ResourceId;
 use crate::loader::ImageFile;
 use crate::loader::pe::layout::Peb;
 use crate::loader::pe::{self, Loader, Parameters, ThreadEnvironment, pe_of_module};
-use crate::machine::{Event, GuestThread, Launch, LoadError, Missing, Stop, World};
+use crate::machine::{Event, GuestThread, Launch, Missing, Stop, World};
 use crate::memory::{Ptr, Word};
 use crate::windows::api::{Failure, Result, Task};
 use crate::windows::codes::Status;
@@ -110,9 +110,8 @@ fn create(
         other => Stop::Host(format!("cannot set the process up: {other:?}")),
     })?;
     let main = thread::main_thread(&process);
-    let environment = loader(&process).create_thread(id, main.id, 0);
-    let no_room = |error| LoadError::NoRoom { path: file.path, what: "the main thread's stack", error };
-    Ok((process, main, environment.map_err(no_room)?))
+    let environment = loader(&process).create_main_thread(id, main.id)?;
+    Ok((process, main, environment))
 }
 
 /// Makes the process that owns a loader.
