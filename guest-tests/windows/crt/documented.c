@@ -1,6 +1,8 @@
 // What Wine 8 lacks, or does differently from the C standard and Microsoft's reference.
 // @targets mingw
 // @spec ISO C17, and Microsoft's C runtime library reference
+// @stdout whole characters: 2 2 "az"
+// @stdout grouped: 13 "1.234.567,90" 15 "1,23,45,678.00"
 // @stdout conversions: 21 "[     008] 0 -128 255"
 // @stdout scanned: 2 3.14 159
 // @stdout error texts: "No error" "Result too large"
@@ -45,6 +47,14 @@ static int common(const char *name, char *buffer, size_t size, const char *forma
     return result;
 }
 
+static void other_languages(void) {
+    const char *table = "\x95\\\\";
+    I(_setmbcp)(932);
+    SHOW("whole characters", (int)(S(_mbsstr)(table, "\\") - table), I(_mbscspn)(table, "\\"), S(_mbsnbcat)(strcpy(text, "a"), "z\x95\\", N(2)));
+    I(_setmbcp)(0);
+    SHOW("grouped", GetNumberFormatA(0x407, 0, "1234567.895", NULL, text, 64), text, GetNumberFormatA(0x439, 0, "12345678", NULL, text, 64), text);
+}
+
 static void probe(void) {
     double real;
     int number, record[200], state[2] = {0};
@@ -77,7 +87,7 @@ static void probe(void) {
     SHOW("variant", sizeof(void *) == 8 ? I(_get_FMA3_enable)() : I(_set_SSE2_enable)(0));
     SHOW("order", I(_ldpcomp)(1.0, 2.0));
     SHOW("unsigned char", I(__initialize_lconv_for_unsigned_char)(), (unsigned char)((struct lconv *)P(localeconv)())->frac_digits);
-    void *(*set_handler)() = (void *)GetProcAddress(LoadLibraryA("msvcrt.dll"), sizeof(void *) == 8 ? "?_set_new_handler@@YAP6AH_K@ZP6AH_K@Z@Z"
+    void *(*set_handler)() = (void *)GetProcAddress(LoadLibraryA("msvcrt.dll"), sizeof(void *) == 8 ? "?_set_new_handler@@YAP6AH_K@ZP6AH0@Z@Z"
                                                                                                     : "?_set_new_handler@@YAP6AHI@ZP6AHI@Z@Z");
     SHOW("old new handler", set_handler(new_handler), set_handler(NULL) == new_handler);
     SHOW("pure call handler", P(_set_purecall_handler)(on_pure_call), P(_get_purecall_handler)() == on_pure_call);
@@ -86,5 +96,5 @@ static void probe(void) {
 
 int main(void) {
     runtime = LoadLibraryA("ucrtbase.dll"), ucrt = 1;
-    probe();
+    other_languages(), probe();
 }

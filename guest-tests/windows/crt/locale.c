@@ -24,9 +24,6 @@ static void classes(void) {
     EACH(name, "iswprint _iswprint_l _iswalpha_l _iswupper_l _iswlower_l _iswdigit_l _iswxdigit_l _iswspace_l _iswpunct_l "
                "_iswalnum_l _iswgraph_l _iswcntrl_l") SHOW(name, !!CALL(int, name)('a', NULL), !!CALL(int, name)('!', NULL));
     if (ucrt) EACH(name, "isblank iswblank") ranges(name, 127);
-    EACH(name, "_ismbcalpha _ismbcalnum _ismbcdigit _ismbcspace _ismbcupper _ismbclower _ismbcprint")
-        SHOW(name, !!CALL(int, name)('a'), !!CALL(int, name)('1'), !!CALL(int, name)(' '));
-    SHOW("multibyte case", I(_mbctoupper)('a'), I(_mbctolower)('A'));
     SHOW("beyond ASCII", !!I(iswalpha)(0x3b1), !!I(iswupper)(0x416), !!I(iswspace)(0x3000), !!I(iswpunct)(0x2014), !!I(iswalpha)(0xffff));
     SHOW("masks", I(isalpha)(EOF), I(_isctype)('7', 4), I(iswctype)('a', 2), I(is_wctype)(' ', 8), I(__toascii)(0xc1));
     SHOW("case", I(toupper)('a'), I(tolower)('A'), I(toupper)(0xe9), I(tolower)(EOF), I(_toupper)('b'), I(_tolower)('B'));

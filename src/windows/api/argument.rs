@@ -27,6 +27,10 @@ impl<'a> Arguments<'a> {
         Self { thread, function, index: 0, stack }
     }
 
+    pub fn memory(&self) -> &'a Memory {
+        self.thread.memory()
+    }
+
     /// The next argument's bits. `size` is its size in a 32-bit guest.
     #[inline(always)]
     pub fn bits(&mut self, size: u16, floating: bool) -> Result<u64, PageFault> {

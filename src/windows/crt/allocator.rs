@@ -8,6 +8,8 @@ use crate::memory::{Ptr, Value, Width, Word};
 use crate::windows::api::{Failure, Family, Result, Task, exports};
 use crate::windows::{Process, Thread, heap};
 
+const NO_HANDLER: &str = "malloc never calls the new handler";
+
 pub const FAMILIES: [Family; 3] = [
     exports! { cdecl in CRT:
         malloc = malloc;
@@ -23,6 +25,7 @@ pub const FAMILIES: [Family; 3] = [
         _aligned_free = aligned_free;
         _get_heap_handle = heap_handle;
         _heapmin = minimize;
+        _heapchk = check, partial("finds no damage");
         _callnewh = call_new_handler;
     },
     exports! { cdecl in UCRT:
@@ -31,10 +34,12 @@ pub const FAMILIES: [Family; 3] = [
         _realloc_base = realloc;
         _free_base = free;
         _recalloc = recalloc;
+        _aligned_recalloc = aligned_recalloc;
+        _aligned_offset_recalloc = offset_recalloc;
         _aligned_msize = aligned_size;
         _set_new_handler = set_new_handler;
         _query_new_handler = new_handler;
-        _set_new_mode = set_new_mode, partial("malloc never calls the new handler");
+        _set_new_mode = set_new_mode, partial(NO_HANDLER);
         _query_new_mode = new_mode;
     },
     exports! { cdecl in MSVCRT:
@@ -47,7 +52,13 @@ pub const FAMILIES: [Family; 3] = [
         "??_U@YAPEAX_K@Z" = operator_new, only(Width::Bits64);
         "??3@YAXPEAX@Z" = free, only(Width::Bits64);
         "??_V@YAXPEAX@Z" = free, only(Width::Bits64);
-        "?_set_new_handler@@YAP6AH_K@ZP6AH_K@Z@Z" = set_new_handler, only(Width::Bits64);
+        "?_set_new_handler@@YAP6AH_K@ZP6AH0@Z@Z" = set_new_handler, only(Width::Bits64);
+        "?_query_new_handler@@YAP6AHI@ZXZ" = new_handler, only(Width::Bits32);
+        "?_query_new_handler@@YAP6AH_K@ZXZ" = new_handler, only(Width::Bits64);
+        "?_set_new_mode@@YAHH@Z" = set_new_mode, partial(NO_HANDLER);
+        "?_query_new_mode@@YAHXZ" = new_mode;
+        _get_sbh_threshold = small_block_limit;
+        _set_sbh_threshold = set_small_block_limit;
     },
 ];
 
@@ -116,7 +127,10 @@ fn realloc(thread: &mut Thread, old: Ptr, size: Word) -> Result<Nullable> {
 
 fn recalloc(thread: &mut Thread, old: Ptr, count: Word, each: Word) -> Result<Nullable> {
     let (before, after) = (if old.is_null() { 0 } else { size(thread, old)?.0.0 }, count.0.saturating_mul(each.0));
-    let new = realloc(thread, old, Word(after))?;
+    realloc(thread, old, Word(after)).and_then(|new| clear_growth(thread, new, before, after))
+}
+
+fn clear_growth(thread: &Thread, new: Nullable, before: u64, after: u64) -> Result<Nullable> {
     thread.memory().fill(new.0.byte_add(before).address(), 0, after.saturating_sub(before))?;
     Ok(new)
 }
@@ -172,6 +186,23 @@ fn aligned_realloc(thread: &mut Thread, old: Ptr, size: Word, alignment: Word) -
     offset_realloc(thread, old, size, alignment, Word(0))
 }
 
+fn offset_recalloc(
+    thread: &mut Thread,
+    old: Ptr,
+    count: Word,
+    each: Word,
+    alignment: Word,
+    offset: Word,
+) -> Result<Nullable> {
+    let (before, after) =
+        (if old.is_null() { 0 } else { aligned_size(thread, old)?.0.0 }, count.0.saturating_mul(each.0));
+    offset_realloc(thread, old, Word(after), alignment, offset).and_then(|new| clear_growth(thread, new, before, after))
+}
+
+fn aligned_recalloc(thread: &mut Thread, old: Ptr, count: Word, each: Word, alignment: Word) -> Result<Nullable> {
+    offset_recalloc(thread, old, count, each, alignment, Word(0))
+}
+
 fn aligned_free(thread: &mut Thread, block: Ptr) -> Result<()> {
     if block.is_null() { Ok(()) } else { free(thread, link(thread, block).read(thread.memory())?) }
 }
@@ -183,6 +214,20 @@ fn heap_handle(thread: &mut Thread) -> Result<Word> {
 /// The heap gives memory back as it is freed, so there is never any left to release.
 fn minimize(_: &mut Thread) -> Result<i32> {
     Ok(0)
+}
+
+fn check(_: &mut Thread) -> Result<i32> {
+    const HEAP_OK: i32 = -2;
+    Ok(HEAP_OK)
+}
+
+/// There is no separate heap for small blocks.
+fn small_block_limit(_: &mut Thread) -> Result<Word> {
+    Ok(Word(0))
+}
+
+fn set_small_block_limit(_: &mut Thread, limit: Word) -> Result<bool> {
+    Ok(limit.0 == 0)
 }
 
 fn set_new_handler(thread: &mut Thread, handler: Word) -> Result<Word> {

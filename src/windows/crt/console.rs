@@ -1,23 +1,31 @@
 //! `<conio.h>`: the console itself, whatever the standard streams have been redirected to.
 
-use super::CRT;
 use super::errors::{Posix, require};
 use super::pure::unit::Unit;
 use super::runtime::Crt;
+use super::{CRT, UCRT};
 use crate::windows::Thread;
 use crate::windows::api::{Family, Result, Str, exports};
 use crate::windows::io::flags::{GENERIC_WRITE, OPEN_EXISTING, SHARE_ALL};
 use crate::windows::io::{self, key_waiting, read_key};
 use crate::windows::text::{from_wide, to_wide};
 
-pub const FAMILY: Family = exports! { cdecl in CRT:
-    _getch / _getwch = get<false>;
-    _getche / _getwche = get<true>;
-    _ungetch / _ungetwch = unget;
-    _kbhit = is_key_waiting;
-    _putch / _putwch = put;
-    _cputs / _cputws = put_string;
-};
+pub const FAMILIES: [Family; 2] = [
+    exports! { cdecl in CRT:
+        _getch / _getwch = get<false>;
+        _getche / _getwche = get<true>;
+        _ungetch / _ungetwch = unget;
+        _kbhit = is_key_waiting;
+        _putch / _putwch = put;
+        _cputs / _cputws = put_string;
+    },
+    exports! { cdecl in UCRT:
+        _getch_nolock / _getwch_nolock = get<false>;
+        _getche_nolock / _getwche_nolock = get<true>;
+        _ungetch_nolock / _ungetwch_nolock = unget;
+        _putch_nolock / _putwch_nolock = put;
+    },
+];
 
 /// Marks the setting `pending_key` as holding one, since a key may be zero.
 const PENDING: u64 = 1 << 32;

@@ -1,38 +1,33 @@
 //! Numbers from text, and text from numbers, outside `printf` and `scanf`.
 
+use std::num::FpCategory;
+
 use super::errors::{Code, DONE, ERANGE, invalid, require, set_errno};
+use super::locale::{self, Choice};
 use super::pure::float_text::{self, Style};
-use super::pure::number::{Integer, Real, Source, parse_float};
+use super::pure::number::{Integer, Notation, Real, Source, parse_float};
 use super::pure::printf::digits;
 use super::pure::unit::{Unit, units};
 use super::runtime::{Buffer, Crt};
 use super::text::{self, Capacity, Reader, UNLIMITED};
 use super::{CRT, UCRT};
-use crate::memory::{Ptr, Word};
+use crate::memory::{Ptr, Value, Word};
 use crate::windows::Thread;
 use crate::windows::api::{Argument, Family, Result, Return, Str, exports};
 
-// Every locale writes numbers alike, so the `_l` variants need not look at theirs.
+// Every locale writes integers alike, so their `_l` variants need not look at theirs.
 pub const FAMILIES: [Family; 2] = [
     exports! { cdecl in CRT:
-        strtol / wcstol = to_integer<i32>;
-        strtoul / wcstoul = to_integer<u32>;
-        _strtol_l / _wcstol_l = to_integer<i32>;
-        _strtoul_l / _wcstoul_l = to_integer<u32>;
-        _strtoi64 / _wcstoi64 = to_integer<i64>;
-        _strtoui64 / _wcstoui64 = to_integer<u64>;
-        _strtoi64_l / _wcstoi64_l = to_integer<i64>;
-        _strtoui64_l / _wcstoui64_l = to_integer<u64>;
-        atoi / _wtoi = to_decimal<i32>;
-        atol / _wtol = to_decimal<i32>;
-        _atoi64 / _wtoi64 = to_decimal<i64>;
-        strtod / wcstod = to_real<f64>;
-        _strtod_l / _wcstod_l = to_real<f64>;
-        atof / _wtof = to_double;
-        _atof_l / _wtof_l = to_double;
-        _atoi_l / _wtoi_l = to_decimal<i32>;
-        _atol_l / _wtol_l = to_decimal<i32>;
-        _atoi64_l / _wtoi64_l = to_decimal<i64>;
+        strtol / wcstol | _strtol_l / _wcstol_l = to_integer<i32>;
+        strtoul / wcstoul | _strtoul_l / _wcstoul_l = to_integer<u32>;
+        _strtoi64 / _wcstoi64 | _strtoi64_l / _wcstoi64_l = to_integer<i64>;
+        _strtoui64 / _wcstoui64 | _strtoui64_l / _wcstoui64_l = to_integer<u64>;
+        atoi / _wtoi | _atoi_l / _wtoi_l | atol / _wtol | _atol_l / _wtol_l = to_decimal<i32>;
+        _atoi64 / _wtoi64 | _atoi64_l / _wtoi64_l = to_decimal<i64>;
+        strtod / wcstod | _strtod_l / _wcstod_l = to_real<f64>;
+        atof / _wtof | _atof_l / _wtof_l = to_double;
+        _atodbl | _atodbl_l = store_real<f64>;
+        _atoflt | _atoflt_l = store_real<f32>;
         _itoa / _itow = from_integer<i32>;
         _ltoa / _ltow = from_integer<i32>;
         _ultoa / _ultow = from_integer<u32>;
@@ -51,17 +46,12 @@ pub const FAMILIES: [Family; 2] = [
         _gcvt_s = general_checked;
     },
     exports! { cdecl in UCRT:
-        strtoll / wcstoll = to_integer<i64>;
-        strtoull / wcstoull = to_integer<u64>;
-        strtoimax / wcstoimax = to_integer<i64>;
-        strtoumax / wcstoumax = to_integer<u64>;
-        _strtoll_l / _wcstoll_l = to_integer<i64>;
-        _strtoull_l / _wcstoull_l = to_integer<u64>;
-        atoll / _wtoll = to_decimal<i64>;
-        strtof / wcstof = to_real<f32>;
-        _strtof_l / _wcstof_l = to_real<f32>;
-        strtold / wcstold = to_real<f64>;
-        _strtold_l / _wcstold_l = to_real<f64>;
+        strtoll / wcstoll | _strtoll_l / _wcstoll_l | strtoimax / wcstoimax | _strtoimax_l / _wcstoimax_l = to_integer<i64>;
+        strtoull / wcstoull | _strtoull_l / _wcstoull_l = to_integer<u64>;
+        strtoumax / wcstoumax | _strtoumax_l / _wcstoumax_l = to_integer<u64>;
+        atoll / _wtoll | _atoll_l / _wtoll_l = to_decimal<i64>;
+        strtof / wcstof | _strtof_l / _wcstof_l = to_real<f32>;
+        strtold / wcstold | _strtold_l / _wcstold_l = to_real<f64>;
     },
 ];
 
@@ -109,17 +99,39 @@ fn to_decimal<U: Unit, T: Int>(thread: &mut Thread, text: Str<U>) -> Result<T> {
     Ok(T::from_bits(number.wrapped(), thread.width()))
 }
 
-fn to_real<U: Unit, R: Real>(thread: &mut Thread, text: Str<U>, end: Ptr<Ptr<U>>) -> Result<R> {
-    let c99 = Crt::of(thread)?.is_ucrt;
-    let (value, out_of_range) = parse(thread, text, end, |reader| parse_float(reader, c99))?.unwrap_or_default();
+/// The number, and whether it is out of range.
+fn read_real<U: Unit, R: Real>(
+    thread: &mut Thread,
+    text: Str<U>,
+    end: Ptr<Ptr<U>>,
+    choice: Choice,
+) -> Result<(R, bool)> {
+    let notation = Notation { c99: Crt::of(thread)?.is_ucrt, point: choice.locale(thread)?.decimal_point };
+    Ok(parse(thread, text, end, |reader| parse_float(reader, notation))?.unwrap_or_default())
+}
+
+fn to_real<U: Unit, R: Real>(thread: &mut Thread, text: Str<U>, end: Ptr<Ptr<U>>, choice: Choice) -> Result<R> {
+    let (value, out_of_range) = read_real(thread, text, end, choice)?;
     if out_of_range {
         set_errno(thread, ERANGE)?;
     }
     Ok(value)
 }
 
-fn to_double<U: Unit>(thread: &mut Thread, text: Str<U>) -> Result<f64> {
-    to_real(thread, text, Ptr::NULL)
+fn to_double<U: Unit>(thread: &mut Thread, text: Str<U>, choice: Choice) -> Result<f64> {
+    to_real(thread, text, Ptr::NULL, choice)
+}
+
+fn store_real<R: Real + Value>(thread: &mut Thread, out: Ptr<R>, text: Str<u8>, choice: Choice) -> Result<i32> {
+    const OVERFLOW: i32 = 3;
+    const UNDERFLOW: i32 = 4;
+    let (value, out_of_range) = read_real::<u8, R>(thread, text, Ptr::NULL, choice)?;
+    out.write(thread.memory(), value)?;
+    Ok(match value.category() {
+        FpCategory::Infinite if out_of_range => OVERFLOW,
+        category if out_of_range || category == FpCategory::Subnormal => UNDERFLOW,
+        _ => 0,
+    })
 }
 
 /// Only decimal numbers have a sign.
@@ -214,6 +226,7 @@ fn general_checked(thread: &mut Thread, to: Ptr, capacity: Capacity, value: f64,
         Style { conversion: b'g', precision: Some(count), alternate: false, exponent_digits, ties_to_even: false };
     let mut text =
         if value.is_finite() { float_text::finite(value, style) } else { float_text::legacy_special(value, style) };
+    float_text::localize(&mut text, locale::current(thread)?.decimal_point);
     if value.is_sign_negative() {
         text.insert(0, b'-');
     }

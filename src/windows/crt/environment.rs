@@ -5,14 +5,14 @@ use super::pure::unit::Unit;
 use super::runtime::Crt;
 use super::text::{self, Capacity};
 use super::variables::{Strings, for_unit};
-use super::{CRT, UCRT, allocator, locks};
+use super::{CRT, MSVCRT, UCRT, allocator, locks};
 use crate::memory::{Ptr, Word};
 use crate::windows::api::{Family, Result, Str, exports};
 use crate::windows::io::path;
 use crate::windows::text::{from_wide, to_wide};
 use crate::windows::{Thread, environment as system, heap};
 
-pub const FAMILIES: [Family; 2] = [
+pub const FAMILIES: [Family; 3] = [
     exports! { cdecl in CRT:
         getenv / _wgetenv = get;
         getenv_s / _wgetenv_s = get_into;
@@ -20,6 +20,7 @@ pub const FAMILIES: [Family; 2] = [
         _putenv_s / _wputenv_s = set;
         __p__environ / __p__wenviron = table_variable;
     },
+    exports! { cdecl in MSVCRT: _get_environ / _get_wenviron = get_table; },
     exports! { cdecl in UCRT:
         _dupenv_s / _wdupenv_s = get_copy;
         _initialize_narrow_environment / _initialize_wide_environment = initialize;
@@ -61,6 +62,11 @@ fn initialize<U: Unit>(thread: &mut Thread) -> Result<Posix> {
 fn table_variable<U: Unit>(thread: &mut Thread) -> Result<Ptr<Strings<U>>> {
     initialize::<U>(thread)?;
     Ok(variable(&*Crt::of(thread)?))
+}
+
+fn get_table<U: Unit>(thread: &mut Thread, out: Ptr<Strings<U>>) -> Result<()> {
+    let table = locked(thread, |thread, crt| table::<U>(thread, crt))?;
+    Ok(out.write(thread.memory(), table)?)
 }
 
 fn initial_table<U: Unit>(thread: &mut Thread) -> Result<Strings<U>> {

@@ -3,7 +3,7 @@
 use super::pure::unit::{Unit, units};
 use super::runtime::{Buffer, Crt};
 use super::text::{self, Capacity};
-use super::{CRT, UCRT, allocator, descriptor};
+use super::{CRT, MSVCRT, UCRT, allocator, descriptor};
 use crate::cpu::Cpu;
 use crate::machine::{Crash, Stop};
 use crate::memory::Ptr;
@@ -81,7 +81,7 @@ pub const MESSAGES: [&str; 44] = [
     UNKNOWN,
 ];
 
-pub const FAMILIES: [Family; 2] = [
+pub const FAMILIES: [Family; 3] = [
     exports! { cdecl in CRT:
         _errno = address<0>;
         __doserrno = address<1>;
@@ -92,8 +92,10 @@ pub const FAMILIES: [Family; 2] = [
         strerror / _wcserror = describe;
         strerror_s / _wcserror_s = describe_into;
         _strerror / __wcserror = describe_latest;
+        _strerror_s / __wcserror_s = describe_latest_into;
         perror / _wperror = print_latest;
     },
+    exports! { cdecl in MSVCRT: _invalid_parameter = call_handler_and_stop; },
     exports! { cdecl in UCRT:
         __sys_errlist = message_list;
         _set_invalid_parameter_handler = set_handler;
@@ -266,6 +268,10 @@ fn latest_line<U: Unit>(thread: &mut Thread, prefix: Str<U>) -> Result<Vec<U>> {
 fn describe_latest<U: Unit>(thread: &mut Thread, prefix: Str<U>) -> Result<Ptr<U>> {
     let line = latest_line(thread, prefix)?;
     text::in_buffer(thread, Buffer::ErrorText, &line)
+}
+
+fn describe_latest_into<U: Unit>(thread: &mut Thread, to: Ptr<U>, capacity: Capacity, prefix: Str<U>) -> Result<Code> {
+    latest_line(thread, prefix).and_then(|line| text::write_checked(thread, to, capacity, &line)).and(DONE)
 }
 
 fn print_latest<U: Unit>(thread: &mut Thread, prefix: Str<U>) -> Result<()> {

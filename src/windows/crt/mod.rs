@@ -10,6 +10,7 @@ mod calendar;
 mod console;
 mod conversion;
 mod descriptor;
+mod double_byte;
 mod environment;
 mod errors;
 mod exit;
@@ -30,12 +31,13 @@ mod string;
 mod text;
 mod threads;
 mod variables;
+mod wrappers;
 
 pub use allocator::{allocate, free};
 pub use errors::set_errno;
 pub use exit::detach;
 pub use pure::arguments::split as split_command_line;
-pub use signal::{abort, take_signal_handler};
+pub use signal::{abort, call_signal_handler, take_signal_handler};
 pub use start::attach;
 
 use super::api::Family;
@@ -43,11 +45,9 @@ use super::api::Family;
 pub const MSVCRT: &[&str] = &["msvcrt"];
 pub const UCRT: &[&str] = &["ucrtbase"];
 pub const CRT: &[&str] = &["msvcrt", "ucrtbase"];
+const VCRUNTIME: &[&str] = &["vcruntime140"];
 /// The functions that a compiler may call by itself are in its own support DLL too.
 const INTRINSICS: &[&str] = &["msvcrt", "ucrtbase", "vcruntime140"];
-
-/// What the `_l` functions lack.
-const GLOBAL_LOCALE: &str = "uses the current locale instead of the one passed";
 
 pub const FAMILIES: &[Family] = &concatenated::<{ family_count() }>();
 
@@ -67,9 +67,11 @@ const GROUPS: &[&[Family]] = &[
     &formatted::output::FAMILIES,
     &integers::FAMILIES,
     &locale::ctype::FAMILIES,
-    &[locale::multibyte::FAMILY],
+    &[locale::multibyte::FAMILY, locale::unicode::FAMILY],
     &locale::select::FAMILIES,
-    &[console::FAMILY, locks::FAMILY],
+    &console::FAMILIES,
+    &[locks::FAMILY],
+    &[math::complex::FAMILY],
     &math::environment::FAMILIES,
     &math::functions::FAMILIES,
     &math::parts::FAMILIES,
@@ -80,10 +82,13 @@ const GROUPS: &[&[Family]] = &[
     &stream::control::FAMILIES,
     &stream::open::FAMILIES,
     &string::block::FAMILIES,
-    &[string::checked::FAMILY, string::compare::FAMILY, string::copy::FAMILY, string::multibyte::FAMILY],
+    &[string::checked::FAMILY, string::compare::FAMILY, string::copy::FAMILY],
+    &double_byte::classes::FAMILIES,
+    &[double_byte::edit::FAMILY, double_byte::japanese::FAMILY, double_byte::search::FAMILY],
     &string::search::FAMILIES,
     &[threads::FAMILY],
     &variables::FAMILIES,
+    &wrappers::FAMILIES,
 ];
 
 const fn family_count() -> usize {

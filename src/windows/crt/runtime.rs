@@ -25,7 +25,7 @@ pub struct Runtime {
     pub descriptors: Mutex<descriptor::Table>,
     pub streams: Mutex<stream::List>,
     pub exit_tables: Mutex<exit::Tables>,
-    pub locale: Mutex<Arc<locale::Locale>>,
+    pub locales: locale::Shared,
     pub zone: Mutex<Option<Arc<calendar::zone::Zone>>>,
 }
 
@@ -62,6 +62,7 @@ pub struct Settings {
     pub console_hooked: Setting,
     pub error_mode: Setting,
     pub printf_count_output: Setting,
+    pub output_format: Setting,
     /// What `_getch` returns next.
     pub pending_key: Setting,
     pub umask: Setting,
@@ -81,6 +82,7 @@ pub enum Buffer {
     ErrorText,
     TemporaryName,
     ShiftState,
+    SignalCause,
     LocaleName,
 }
 
@@ -90,10 +92,10 @@ pub struct Crt {
     process: Arc<Process>,
     buffers: RefCell<[(Ptr, u64); Buffer::LocaleName as usize + 1]>,
     pub random: Cell<u32>,
-    /// Where `strtok` and `wcstok` go on.
-    pub tokens: [Cell<u64>; 2],
+    /// Where `strtok`, `wcstok` and `_mbstok` go on.
+    pub tokens: [Cell<u64>; 3],
     pub invalid_parameter_handler: Cell<u64>,
-    pub own_locale: Cell<bool>,
+    pub own_locale: locale::Own,
 }
 
 #[derive(Default)]
@@ -142,7 +144,7 @@ impl Crt {
             random: Cell::new(1),
             tokens: Default::default(),
             invalid_parameter_handler: Cell::new(0),
-            own_locale: Cell::new(false),
+            own_locale: locale::Own::default(),
         };
         Ok(thread.state::<Views>().0[index].insert(Rc::new(view)).clone())
     }
@@ -188,7 +190,7 @@ impl Runtime {
             descriptors: Mutex::default(),
             streams: Mutex::default(),
             exit_tables: Mutex::default(),
-            locale: Mutex::default(),
+            locales: locale::Shared::default(),
             zone: Mutex::default(),
         };
         // Not left to the DLL's entry point, since ntdll and user32 lend functions without loading it.

@@ -3,9 +3,9 @@
 use super::errors::{EINVAL, Posix, errno, invalid};
 use super::exit::exit_at_once;
 use super::pure::unit::Unit;
-use super::runtime::Crt;
+use super::runtime::{Buffer, Crt};
 use super::{CRT, INTRINSICS, UCRT, descriptor, text};
-use crate::memory::{Ptr, Word};
+use crate::memory::{Ptr, Value, Word};
 use crate::windows::api::{Family, Result, Str, Task, exports};
 use crate::windows::{Thread, child};
 
@@ -15,6 +15,8 @@ pub const FAMILIES: [Family; 4] = [
         raise = raise;
         abort = abort;
         _assert / _wassert = assertion_failed;
+        __pxcptinfoptrs = cause_record;
+        __fpecode = cause_detail;
         _set_error_mode = set_error_mode;
     },
     exports! { stdcall in CRT: _console_signal = on_console_event; },
@@ -66,6 +68,32 @@ fn set_handler(thread: &mut Thread, signal: i32, handler: Word) -> Result<Posix<
 pub fn take_signal_handler(thread: &mut Thread, signal: i32) -> Option<u64> {
     let slot = &Crt::of(thread).ok()?.settings.signal_handlers[index(signal)?];
     Some(if slot.get() == SIG_IGN { SIG_IGN } else { slot.replace(SIG_DFL) }).filter(|&handler| handler != SIG_DFL)
+}
+
+crate::guest_struct! {
+    /// What a handler can learn about the exception behind its signal.
+    struct Cause { pointers: Ptr, detail: u32 }
+}
+
+fn cause(thread: &mut Thread) -> Result<Ptr<Cause>> {
+    Crt::of(thread)?.buffer(Buffer::SignalCause, Cause::size(thread.width()))
+}
+
+fn cause_record(thread: &mut Thread) -> Result<Ptr<Ptr>> {
+    Ok(Cause::pointers(cause(thread)?, thread.width()))
+}
+
+fn cause_detail(thread: &mut Thread) -> Result<Ptr<u32>> {
+    Ok(Cause::detail(cause(thread)?, thread.width()))
+}
+
+/// Calls the handler of a signal that an exception caused.
+pub async fn call_signal_handler(task: &mut Task, handler: u64, signal: i32, detail: u32, pointers: Ptr) -> Result<()> {
+    let place = cause(task)?;
+    let outer = place.read(task.memory())?;
+    place.write(task.memory(), Cause { pointers, detail })?;
+    task.call(handler, &[signal as u64, detail.into()]).await?;
+    Ok(place.write(task.memory(), outer)?)
 }
 
 /// Returns whether the signal was handled or ignored.

@@ -12,8 +12,10 @@ pub const FAMILY: Family = exports! { cdecl in CRT:
     qsort_s = sort<true>;
     bsearch = binary_search<false>;
     bsearch_s = binary_search<true>;
-    _lfind = linear_search<false>;
-    _lsearch = linear_search<true>;
+    _lfind = linear_search<false, false>;
+    _lfind_s = linear_search<false, true>;
+    _lsearch = linear_search<true, false>;
+    _lsearch_s = linear_search<true, true>;
 };
 
 /// Ranges of up to this many elements are sorted by selection.
@@ -123,16 +125,17 @@ async fn binary_search<const CONTEXT: bool>(
     Ok(Ptr::NULL)
 }
 
-async fn linear_search<const APPEND: bool>(
+async fn linear_search<const APPEND: bool, const CONTEXT: bool>(
     task: &mut Task,
     key: Ptr,
     base: Ptr,
     count: Ptr<u32>,
     size: u32,
     compare: Ptr,
+    context: Ptr,
 ) -> Result<Ptr> {
     let length = count.read(task.memory())?;
-    let mut array = Array::new(task, base, length.into(), size.into(), compare, None)?;
+    let mut array = Array::new(task, base, length.into(), size.into(), compare, CONTEXT.then_some(context))?;
     for index in 0..length.into() {
         if array.order_of(key, index).await?.is_eq() {
             return Ok(array.element(index));

@@ -5,14 +5,14 @@ use super::pure::arguments::{self, Argument};
 use super::pure::unit::{Unit, is_separator};
 use super::runtime::Crt;
 use super::variables::{Strings, for_unit};
-use super::{CRT, MSVCRT, UCRT, allocator, calendar, descriptor, environment, stream, text};
+use super::{CRT, MSVCRT, UCRT, VCRUNTIME, allocator, calendar, descriptor, double_byte, environment, stream, text};
 use crate::loader::pe::layout::{Peb, ProcessParameters, UnicodeString, WINDOWS_VERSION};
 use crate::memory::Ptr;
 use crate::windows::api::{Family, Result, Str, Task, exports};
 use crate::windows::text::from_wide;
 use crate::windows::{self, Thread, io};
 
-pub const FAMILIES: [Family; 3] = [
+pub const FAMILIES: [Family; 4] = [
     exports! { cdecl in CRT:
         _initterm = run_initializers<false>;
         _initterm_e = run_initializers<true>;
@@ -20,6 +20,7 @@ pub const FAMILIES: [Family; 3] = [
     },
     exports! { cdecl in MSVCRT:
         __set_app_type = set_app_type;
+        __get_app_type = app_type;
         __getmainargs / __wgetmainargs = main_arguments;
     },
     exports! { cdecl in UCRT:
@@ -27,7 +28,9 @@ pub const FAMILIES: [Family; 3] = [
         _query_app_type = app_type;
         _configure_narrow_argv / _configure_wide_argv = configure_arguments;
         _get_narrow_winmain_command_line / _get_wide_winmain_command_line = line_after_program;
+        _crt_debugger_hook = mark;
     },
+    exports! { cdecl in VCRUNTIME: __telemetry_main_invoke_trigger | __telemetry_main_return_trigger = mark; },
 ];
 
 /// The `DllMain` of a built-in DLL, if it is a C runtime.
@@ -61,14 +64,17 @@ fn read_counted<U: Unit>(thread: &Thread, field: Ptr<UnicodeString>) -> Result<V
 /// A program can read these without calling anything first. The UCRT fills its own when they are asked for.
 fn publish_data_exports(thread: &mut Thread, crt: &Crt) -> Result<()> {
     let (memory, variables) = (thread.memory(), &crt.variables);
+    const PLATFORM_NT: u32 = 2;
     let (major, minor, build) = WINDOWS_VERSION;
     variables.windows_version.write(memory, major << 8 | minor)?;
     variables.windows_major.write(memory, major)?;
     variables.windows_minor.write(memory, minor)?;
     variables.windows_build.write(memory, build)?;
+    variables.windows_platform.write(memory, PLATFORM_NT)?;
     variables.huge.write(memory, f64::INFINITY)?;
     variables.adjust_division.write(memory, false.into())?;
     errors::publish_messages(thread, crt)?;
+    double_byte::classes::publish(thread, crt)?;
     calendar::zone::publish_default(thread, crt)?;
     environment::table::<u8>(thread, crt)?;
     publish_arguments::<u8>(thread, crt, false).map(drop)
@@ -160,6 +166,11 @@ fn line_after_program<U: Unit>(thread: &mut Thread) -> Result<Ptr<U>> {
     });
     let rest = after_program.skip_while(|unit| unit.ascii() <= b' ').count();
     Ok(text::advance(start, (line.len() - rest) as u64))
+}
+
+/// Places for a debugger or a tracer to watch. They do nothing on Windows either.
+fn mark(_: &mut Thread) -> Result<()> {
+    Ok(())
 }
 
 fn set_app_type(thread: &mut Thread, kind: u32) -> Result<()> {

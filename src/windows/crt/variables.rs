@@ -1,6 +1,7 @@
 //! The runtime's global variables. msvcrt exports them as data; the UCRT hands out their addresses.
 
-use super::locale::{Conventions, TABLE_ENTRIES};
+use super::errors::{Code, DONE, require};
+use super::locale::TABLE_ENTRIES;
 use super::pure::unit::Unit;
 use super::runtime::Crt;
 use super::stream::{File, STANDARD_STREAMS};
@@ -66,6 +67,10 @@ variables! {
         wide_classes_pointer: Ptr<u16> = "_pwctype", 8;
         longest_character: i32 = "__mb_cur_max", 4;
         code_page: u32 = "__lc_codepage", 4;
+        collation_code_page: u32 = "__lc_collate_cp", 4;
+        locale_ids: [u32; 6] = "__lc_handle", 24;
+        multibyte_classes: u8 = "_mbctype", TABLE_ENTRIES;
+        multibyte_cases: u8 = "_mbcasemap", 256;
         timezone: i32 = "_timezone", 4;
         daylight: i32 = "_daylight", 4;
         daylight_bias: i32 = "_dstbias", 4;
@@ -76,14 +81,11 @@ variables! {
         windows_major: u32 = "_winmajor", 4;
         windows_minor: u32 = "_winminor", 4;
         windows_build: u32 = "_osver", 4;
+        windows_platform: u32 = "_osplatform", 4;
     }
     private {
         locks: u8 = locks::COUNT * 40;
-        conventions: Conventions = 160;
-        locale_names: [Ptr<u16>; 6] = 48;
         zone_name_texts: u8 = 2 * calendar::zone::NAME_SIZE;
-        english_tag: u16 = 12;
-        convention_texts: u8 = 160;
     }
 }
 
@@ -100,7 +102,20 @@ macro_rules! accessors {
     )*};
 }
 accessors!(argc argv wide_argv command_line wide_command_line program wide_program file_mode commit_mode streams);
-accessors!(error_count classes_pointer longest_character locale_names initial_environment initial_wide_environment);
+accessors!(error_count classes_pointer longest_character initial_environment initial_wide_environment);
+accessors!(windows_version windows_major windows_minor windows_build wide_classes_pointer);
+
+macro_rules! getters {
+    ($($name:ident $field:ident)*) => {$(
+        fn $name(thread: &mut Thread, out: Ptr<u32>) -> Result<Code> {
+            let value = Crt::of(thread)?.variables.$field.read(thread.memory())?;
+            require(thread, !out.is_null())?;
+            out.write(thread.memory(), value)?;
+            DONE
+        }
+    )*};
+}
+getters!(get_major windows_major get_minor windows_minor get_build windows_build get_platform windows_platform);
 
 pub const FAMILIES: [Family; 4] = [
     DATA,
@@ -117,6 +132,15 @@ pub const FAMILIES: [Family; 4] = [
     },
     exports! { cdecl in MSVCRT:
         __iob_func = streams;
+        _get_winmajor = get_major;
+        _get_winminor = get_minor;
+        _get_osver = get_build;
+        _get_osplatform = get_platform;
+        __p__winver = windows_version, only(Width::Bits32);
+        __p__winmajor = windows_major, only(Width::Bits32);
+        __p__winminor = windows_minor, only(Width::Bits32);
+        __p__osver = windows_build, only(Width::Bits32);
+        __p__pwctype = wide_classes_pointer, only(Width::Bits32);
         __p__iob = streams, only(Width::Bits32);
         __p__pctype = classes_pointer, only(Width::Bits32);
         __p___mb_cur_max = longest_character, only(Width::Bits32);
@@ -125,6 +149,5 @@ pub const FAMILIES: [Family; 4] = [
     },
     exports! { cdecl in UCRT:
         __sys_nerr = error_count;
-        ___lc_locale_name_func = locale_names;
     },
 ];

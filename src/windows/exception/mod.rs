@@ -50,6 +50,7 @@ pub const FAMILIES: &[Family] = &[
     cxx::TERMINATION,
     cxx::RTTI,
     cxx::STD_EXCEPTION,
+    cxx::CLASSES,
     dispatch::WIN32,
     dispatch::NATIVE,
     frames::UNWIND,

@@ -23,6 +23,7 @@ pub const RUNTIME: Family = exports! { cdecl in crt::CRT:
     _seh_filter_exe = signal_filter<false>;
     _seh_filter_dll = cxx_filter<false>;
     __CppXcptFilter = cxx_filter<true>;
+    __report_gsfailure = report_overrun;
 };
 
 const SIGILL: i32 = 4;
@@ -68,6 +69,10 @@ pub async fn call_filter(task: &mut Task, pointers: Ptr<Exception>) -> Result<i3
     Ok(Link::new(kind::TOP_FILTER, 0, context).call(task, filter, &[pointers.address()]).await? as i32)
 }
 
+fn report_overrun(thread: &mut Thread) -> Result<()> {
+    Err(abandon(thread, code::STACK_BUFFER_OVERRUN))
+}
+
 fn set_filter(thread: &mut Thread, filter: Ptr) -> Result<Ptr> {
     Ok(Ptr::new(thread.process.state::<Filter>().0.swap(filter.address(), Ordering::Relaxed)))
 }
@@ -88,7 +93,7 @@ fn fail_fast(thread: &mut Thread, record: Ptr<Record>, context: Ptr<Context>, _f
 }
 
 /// The C signal for an exception, with the `_FPE_*` value that a `SIGFPE` handler gets too.
-fn signal_for(code: u32) -> Option<(i32, u64)> {
+fn signal_for(code: u32) -> Option<(i32, u32)> {
     Some(match code {
         code::ACCESS_VIOLATION => (SIGSEGV, 0),
         code::ILLEGAL_INSTRUCTION | code::PRIVILEGED_INSTRUCTION => (SIGILL, 0),
@@ -113,7 +118,9 @@ async fn signal_filter<const MSVCRT: bool>(task: &mut Task, code: u32, pointers:
         None if MSVCRT => return unhandled_exception_filter(task, pointers).await,
         None => return Ok(verdict::CONTINUE_SEARCH),
         Some((SIG_IGN, ..)) => {}
-        Some((handler, signal, detail)) => _ = task.call(handler, &[signal as u64, detail]).await?,
+        Some((handler, signal, detail)) => {
+            crt::call_signal_handler(task, handler, signal, detail, pointers.cast()).await?
+        }
     }
     Ok(verdict::CONTINUE_EXECUTION)
 }

@@ -11,7 +11,7 @@ use crate::windows::api::{Char, Family, KERNEL32, Or, Result, exports};
 use crate::windows::codes::Error;
 use crate::windows::text::{base_letter, equal_ignoring_case, lower, read_counted, to_wide, upper};
 
-const LATIN_ONLY: &str = "scripts other than Latin sort by code point";
+const LATIN_ONLY: &str = "every locale sorts as English does, and scripts other than Latin by code point";
 
 pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     CompareStringA / CompareStringW = compare<u32>, partial(LATIN_ONLY);
@@ -26,7 +26,7 @@ pub(super) const NORM_IGNORESYMBOLS: u32 = 4;
 const SORT_DIGITSASNUMBERS: u32 = 8;
 const LINGUISTIC_IGNORECASE: u32 = 0x10;
 const LINGUISTIC_IGNOREDIACRITIC: u32 = 0x20;
-const SORT_STRINGSORT: u32 = 0x1000;
+pub const SORT_STRINGSORT: u32 = 0x1000;
 
 /// In the order in which they sort, before digits and letters.
 const SYMBOLS: &[u8] = b"'- \t\n\x0b\x0c\r!\"#$%&()*,./:;?@[\\]^_`{|}~+<=>";
@@ -72,7 +72,7 @@ pub fn collate(left: &[u16], right: &[u16], flags: u32) -> Ordering {
 }
 
 /// Bytes that `strcmp` puts in the order of their texts, and a zero.
-pub(super) fn sort_key(text: &[u16], flags: u32) -> Vec<u8> {
+pub fn sort_key(text: &[u16], flags: u32) -> Vec<u8> {
     let digits = |weight: u32| [28, 21, 14, 7, 0].map(|shift| 0x80 | (weight >> shift) as u8);
     weights(text, flags).into_iter().flat_map(digits).chain([0]).collect()
 }

@@ -1,156 +1,169 @@
-//! What `GetLocaleInfo` knows, by `LCTYPE`.
+//! What is known about each locale, by `LCTYPE`. The C runtime's locales come from here too.
+//!
+//! `tools/locales.py` generates the table. It is searched where it lies, so it costs nothing until it is used.
 
-pub const DAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
-pub const MONTHS: [&str; 12] = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-];
-/// The length of the abbreviated name of a day or a month.
-pub const ABBREVIATED: usize = 3;
+use crate::windows::text::CodePage;
+
+static TABLE: &str = include_str!("locales.tsv");
 
 pub const ILANGUAGE: u32 = 0x1;
+pub const SABBREVLANGNAME: u32 = 0x3;
+pub const SABBREVCTRYNAME: u32 = 0x7;
 pub const IDEFAULTLANGUAGE: u32 = 0x9;
+pub const IDEFAULTCODEPAGE: u32 = 0xb;
+pub const SDECIMAL: u32 = 0xe;
+pub const STHOUSAND: u32 = 0xf;
+pub const SGROUPING: u32 = 0x10;
+pub const IDIGITS: u32 = 0x11;
+pub const SCURRENCY: u32 = 0x14;
+pub const SINTLSYMBOL: u32 = 0x15;
+pub const SMONDECIMALSEP: u32 = 0x16;
+pub const SMONTHOUSANDSEP: u32 = 0x17;
+pub const SMONGROUPING: u32 = 0x18;
+pub const ICURRDIGITS: u32 = 0x19;
+pub const IINTLCURRDIGITS: u32 = 0x1a;
+pub const ICURRENCY: u32 = 0x1b;
+pub const INEGCURR: u32 = 0x1c;
 pub const SSHORTDATE: u32 = 0x1f;
 pub const SLONGDATE: u32 = 0x20;
-pub const SNAME: u32 = 0x5c;
+pub const SPOSITIVESIGN: u32 = 0x50;
+pub const SNEGATIVESIGN: u32 = 0x51;
+pub const IPOSSIGNPOSN: u32 = 0x52;
+pub const INEGSIGNPOSN: u32 = 0x53;
+pub const IPOSSYMPRECEDES: u32 = 0x54;
+pub const IPOSSEPBYSPACE: u32 = 0x55;
+pub const INEGSYMPRECEDES: u32 = 0x56;
+pub const INEGSEPBYSPACE: u32 = 0x57;
+pub const SISO639LANGNAME: u32 = 0x59;
+pub const SISO3166CTRYNAME: u32 = 0x5a;
+pub const IGEOID: u32 = 0x5b;
+pub const SPARENT: u32 = 0x6d;
+pub const SMONTHDAY: u32 = 0x78;
+pub const SENGLISHLANGUAGENAME: u32 = 0x1001;
+pub const SENGLISHCOUNTRYNAME: u32 = 0x1002;
 pub const STIMEFORMAT: u32 = 0x1003;
+pub const IDEFAULTANSICODEPAGE: u32 = 0x1004;
 pub const SYEARMONTH: u32 = 0x1006;
+pub const INEGNUMBER: u32 = 0x1010;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Locale {
-    English,
-    Invariant,
-}
+/// The first of each run of names. Days start with Monday.
+const SAM: u32 = 0x28;
+const SDAYNAME1: u32 = 0x2a;
+const SABBREVDAYNAME1: u32 = 0x31;
+pub const SMONTHNAME1: u32 = 0x38;
+const SABBREVMONTHNAME1: u32 = 0x44;
+/// The table's own, for the form that a month takes beside a day's number.
+const GENITIVE_MONTH1: u32 = 0xff00;
 
-/// Each row is the `LCTYPE`, the English value, and the invariant one if that differs.
-macro_rules! fields {
-    ($($kind:tt $english:literal $(| $invariant:literal)?,)*) => {
-        fn field(kind: u32) -> Option<&'static [&'static str]> {
-            match kind {
-                $($kind => Some(&[$english $(, $invariant)?]),)*
-                _ => None,
-            }
-        }
-    };
-}
-
-fields! {
-    ILANGUAGE "0409" | "007f",
-    0x2 "English (United States)" | "Invariant Language (Invariant Country)", // SLOCALIZEDDISPLAYNAME
-    0x3 "ENU" | "IVL", // SABBREVLANGNAME
-    0x4 "English" | "Invariant Language", // SNATIVELANGUAGENAME
-    0x5 "1", // IDIALINGCODE
-    0x6 "United States" | "Invariant Country", // SLOCALIZEDCOUNTRYNAME
-    0x7 "USA" | "IVC", // SABBREVCTRYNAME
-    0x8 "United States" | "Invariant Country", // SNATIVECOUNTRYNAME
-    IDEFAULTLANGUAGE "0409",
-    0xa "1", // IDEFAULTCOUNTRY
-    0xb "437", // IDEFAULTCODEPAGE
-    0xc ",", // SLIST
-    0xd "1" | "0", // IMEASURE
-    0xe ".", // SDECIMAL
-    0xf ",", // STHOUSAND
-    0x10 "3;0", // SGROUPING
-    0x11 "2", // IDIGITS
-    0x12 "1", // ILZERO
-    0x13 "0123456789", // SNATIVEDIGITS
-    0x14 "$" | "\u{a4}", // SCURRENCY
-    0x15 "USD" | "XDR", // SINTLSYMBOL
-    0x16 ".", // SMONDECIMALSEP
-    0x17 ",", // SMONTHOUSANDSEP
-    0x18 "3;0", // SMONGROUPING
-    0x19 "2", // ICURRDIGITS
-    0x1a "2", // IINTLCURRDIGITS
-    0x1b "0", // ICURRENCY
-    0x1c "0", // INEGCURR
-    0x1d "/", // SDATE
-    0x1e ":", // STIME
-    SSHORTDATE "M/d/yyyy" | "MM/dd/yyyy",
-    SLONGDATE "dddd, MMMM d, yyyy" | "dddd, dd MMMM yyyy",
-    0x21 "0", // IDATE
-    0x22 "0" | "1", // ILDATE
-    0x23 "0" | "1", // ITIME
-    0x24 "1", // ICENTURY
-    0x25 "0" | "1", // ITLZERO
-    0x26 "0" | "1", // IDAYLZERO
-    0x27 "0" | "1", // IMONLZERO
-    0x28 "AM", // SAM
-    0x29 "PM", // SPM
-    0x50 "" | "+", // SPOSITIVESIGN
-    0x51 "-", // SNEGATIVESIGN
-    0x52 "3", // IPOSSIGNPOSN
-    0x53 "0", // INEGSIGNPOSN
-    0x54 "1", // IPOSSYMPRECEDES
-    0x55 "0", // IPOSSEPBYSPACE
-    0x56 "1", // INEGSYMPRECEDES
-    0x57 "0", // INEGSEPBYSPACE
-    0x59 "en" | "iv", // SISO639LANGNAME
-    0x5a "US" | "IV", // SISO3166CTRYNAME
-    0x5b "244", // IGEOID
-    SNAME "en-US" | "",
-    0x67 "eng" | "ivl", // SISO639LANGNAME2
-    0x68 "USA" | "IVC", // SISO3166CTRYNAME2
-    0x69 "NaN", // SNAN
-    0x6c "Latn;", // SSCRIPTS
-    0x6d "en" | "", // SPARENT
-    0x6f "English" | "Invariant Language", // SLOCALIZEDLANGUAGENAME
-    0x70 "0", // IREADINGLAYOUT
-    0x71 "0", // INEUTRAL
-    0x72 "English (United States)" | "Invariant Language (Invariant Country)", // SENGLISHDISPLAYNAME
-    0x73 "English (United States)" | "Invariant Language (Invariant Country)", // SNATIVEDISPLAYNAME
-    0x76 "%", // SPERCENT
-    0x78 "MMMM d" | "MMMM dd", // SMONTHDAY
-    0x79 "h:mm tt" | "HH:mm", // SSHORTTIME
-    0x1001 "English" | "Invariant Language", // SENGLISHLANGUAGENAME
-    0x1002 "United States" | "Invariant Country", // SENGLISHCOUNTRYNAME
-    STIMEFORMAT "h:mm:ss tt" | "HH:mm:ss",
-    0x1004 "1252", // IDEFAULTANSICODEPAGE
-    0x1005 "0", // ITIMEMARKPOSN
-    SYEARMONTH "MMMM yyyy" | "yyyy MMMM",
-    0x1007 "US Dollar" | "International Monetary Fund", // SENGCURRNAME
-    0x1008 "US Dollar" | "Int. Monetary Fund", // SNATIVECURRNAME
-    0x1009 "1", // ICALENDARTYPE
-    0x100a "1" | "9", // IPAPERSIZE
-    0x100b "0", // IOPTIONALCALENDAR
-    0x100c "6", // IFIRSTDAYOFWEEK
-    0x100d "0", // IFIRSTWEEKOFYEAR
-    0x100e "", // SMONTHNAME13
-    0x100f "", // SABBREVMONTHNAME13
-    0x1010 "1", // INEGNUMBER
-    0x1011 "10000", // IDEFAULTMACCODEPAGE
-    0x1014 "1", // IDIGITSUBSTITUTION
-}
+/// A row of the table.
+#[derive(Clone, Copy, Debug)]
+pub struct Locale(&'static str);
 
 impl Locale {
+    /// US English, the invariant locale, and then the rest.
+    pub fn all() -> impl Iterator<Item = Self> {
+        TABLE.lines().skip(1).map(Self)
+    }
+
+    /// The locale of the user and of the system.
+    pub fn english() -> Self {
+        Self::all().next().expect("the table has rows")
+    }
+
+    pub fn invariant() -> Self {
+        Self::all().nth(1).expect("the table has rows")
+    }
+
+    /// A bare language stands for its first locale.
+    pub fn with_id(id: u32) -> Option<Self> {
+        const LANGUAGE: u32 = 0x3ff;
+        // The bits above choose among a locale's orderings, of which there is only one here.
+        let id = id & 0xffff;
+        Self::all().find(|locale| locale.id() == id || locale.id() & LANGUAGE == id)
+    }
+
+    /// Takes `zh-CN`, `zh_CN`, `zh-Hans-CN`, `zh-Hans` and `zh`, in any case.
+    pub fn named(name: &str) -> Option<Self> {
+        let name = name.replace('_', "-");
+        let is = |text: &str| text.eq_ignore_ascii_case(&name);
+        Self::all().find(|locale| is(locale.name())).or_else(|| {
+            Self::all().filter(|locale| !locale.name().is_empty()).find(|locale| {
+                let (parent, country) = (locale.text(SPARENT), locale.text(SISO3166CTRYNAME));
+                is(locale.text(SISO639LANGNAME)) || is(parent) || is(&format!("{parent}-{country}"))
+            })
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        self.0.split('\t').next().unwrap_or_default()
+    }
+
     pub fn id(self) -> u32 {
-        match self {
-            Self::English => 0x409,
-            Self::Invariant => 0x7f,
-        }
+        self.0.split('\t').nth(1).and_then(|id| u32::from_str_radix(id, 16).ok()).unwrap_or_default()
     }
 
     pub fn get(self, kind: u32) -> Option<&'static str> {
-        // These runs of names start with Monday and with January.
-        let day = |first: u32| DAYS[(kind - first + 1) as usize % DAYS.len()];
-        let month = |first: u32| MONTHS[(kind - first) as usize];
-        match kind {
-            0x2a..=0x30 => Some(day(0x2a)),
-            0x31..=0x37 => Some(&day(0x31)[..ABBREVIATED]),
-            0x38..=0x43 => Some(month(0x38)),
-            0x44..=0x4f => Some(&month(0x44)[..ABBREVIATED]),
-            0x60..=0x66 => Some(&day(0x60)[..2]),
-            _ if self == Self::English => field(kind)?.first().copied(),
-            _ => field(kind)?.last().copied(),
+        let kinds = TABLE.lines().next()?.split('\t');
+        kinds.zip(self.0.split('\t')).find(|(it, _)| u32::from_str_radix(it, 16) == Ok(kind)).map(|(_, value)| value)
+    }
+
+    /// For a `kind` that the table is known to have.
+    pub fn text(self, kind: u32) -> &'static str {
+        self.get(kind).unwrap_or_default()
+    }
+
+    pub fn number(self, kind: u32) -> u32 {
+        self.text(kind).parse().unwrap_or_default()
+    }
+
+    /// `None` if only Unicode can write the language.
+    pub fn code_page(self, kind: u32) -> Option<CodePage> {
+        CodePage::from_number(self.number(kind))
+    }
+
+    /// `weekday` counts from Sunday.
+    pub fn day(self, weekday: u32, abbreviated: bool) -> &'static str {
+        self.text(if abbreviated { SABBREVDAYNAME1 } else { SDAYNAME1 } + (weekday + 6) % 7)
+    }
+
+    /// `month` counts from 0.
+    pub fn month(self, month: u32, abbreviated: bool) -> &'static str {
+        self.text(if abbreviated { SABBREVMONTHNAME1 } else { SMONTHNAME1 } + month)
+    }
+
+    pub fn genitive_month(self, month: u32) -> &'static str {
+        self.text(GENITIVE_MONTH1 + month)
+    }
+
+    pub fn half_of_day(self, hour: u32) -> &'static str {
+        self.text(SAM + u32::from(hour >= 12))
+    }
+
+    /// The sizes of the groups of digits, from the right. The last repeats.
+    pub fn groups(self, kind: u32) -> Vec<u8> {
+        self.text(kind).split(';').filter_map(|size| size.parse().ok()).filter(|&size| size != 0).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_locale_is_whole_and_is_found_by_its_name_and_id() {
+        let columns = TABLE.lines().next().unwrap().split('\t').count();
+        for locale in Locale::all() {
+            assert_eq!(locale.0.split('\t').count(), columns, "{}", locale.name());
+            assert_eq!(Locale::named(locale.name()).unwrap().id(), locale.id());
+            assert_eq!(Locale::with_id(locale.id()).unwrap().name(), locale.name());
+            assert_eq!(locale.code_page(IDEFAULTANSICODEPAGE).is_some(), locale.code_page(IDEFAULTCODEPAGE).is_some());
         }
+    }
+
+    #[test]
+    fn shorter_and_longer_names_find_a_locale() {
+        let names = ["FR", "fr_ca", "zh-Hant", "zh-Hans-SG", "iv", "fr-US"];
+        let expected = [Some("fr-FR"), Some("fr-CA"), Some("zh-TW"), Some("zh-SG"), None, None];
+        assert_eq!(names.map(|name| Locale::named(name).map(Locale::name)), expected);
     }
 }

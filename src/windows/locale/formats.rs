@@ -1,11 +1,11 @@
 //! Formatting dates and times by a picture such as `dddd, MMMM d`.
 
-use super::data::{ABBREVIATED, DAYS, MONTHS, SLONGDATE, SSHORTDATE, STIMEFORMAT, SYEARMONTH};
-use super::{LocaleKey, Name};
+use super::data::{SLONGDATE, SMONTHDAY, SSHORTDATE, STIMEFORMAT, SYEARMONTH};
+use super::{Locale, LocaleKey, Name, reply};
 use crate::memory::Ptr;
 use crate::windows::Thread;
 use crate::windows::api::{Char, Family, KERNEL32, Result, Str, exports};
-use crate::windows::text::{Buffer, wide};
+use crate::windows::text::Buffer;
 use crate::windows::time::{FileTime, SystemTime, local_now};
 
 pub const FAMILY: Family = exports! { stdcall in KERNEL32:
@@ -17,6 +17,7 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
 
 const DATE_LONGDATE: u32 = 2;
 const DATE_YEARMONTH: u32 = 8;
+const DATE_MONTHDAY: u32 = 0x80;
 const TIME_NOMINUTESORSECONDS: u32 = 1;
 const TIME_NOSECONDS: u32 = 2;
 const TIME_NOTIMEMARKER: u32 = 4;
@@ -34,32 +35,36 @@ fn number(value: u16, count: usize) -> Piece {
     Piece::Field(format!("{value:00$}", count.min(2)))
 }
 
-fn date_piece(time: &SystemTime, letter: char, count: usize) -> Piece {
-    let name = |name: &str| Piece::Field(if count == ABBREVIATED { &name[..ABBREVIATED] } else { name }.into());
-    match (letter, count) {
+pub fn format_date(locale: Locale, picture: &str, time: &SystemTime) -> String {
+    const ABBREVIATED: usize = 3;
+    let has_day = picture.split('\'').step_by(2).any(|part| part.replace("dddd", "").replace("ddd", "").contains('d'));
+    let month = u32::from(time.month) - 1;
+    render(picture, |letter, count| match (letter, count) {
         ('d', ..=2) => number(time.day, count),
-        ('d', _) => name(DAYS[usize::from(time.weekday)]),
+        ('d', _) => Piece::Field(locale.day(time.weekday.into(), count == ABBREVIATED).into()),
         ('M', ..=2) => number(time.month, count),
-        ('M', _) => name(MONTHS[usize::from(time.month) - 1]),
+        ('M', 4..) if has_day => Piece::Field(locale.genitive_month(month).into()),
+        ('M', _) => Piece::Field(locale.month(month, count == ABBREVIATED).into()),
         ('y', ..=2) => number(time.year % 100, count),
         ('y', _) => number(time.year, count),
         ('g', _) => Piece::Field("A.D.".into()),
         _ => Piece::Literal,
-    }
+    })
 }
 
-fn time_piece(time: &SystemTime, letter: char, count: usize, flags: u32) -> Piece {
-    match letter {
+pub fn format_time(locale: Locale, picture: &str, time: &SystemTime, flags: u32) -> String {
+    render(picture, |letter, count| match letter {
         'h' if flags & TIME_FORCE24HOURFORMAT == 0 => number((time.hour + 11) % 12 + 1, count),
         'h' | 'H' => number(time.hour, count),
         'm' if flags & TIME_NOMINUTESORSECONDS == 0 => number(time.minute, count),
         's' if flags & (TIME_NOMINUTESORSECONDS | TIME_NOSECONDS) == 0 => number(time.second, count),
         't' if flags & TIME_NOTIMEMARKER == 0 => {
-            Piece::Field(if time.hour < 12 { "AM" } else { "PM" }[..count.min(2)].into())
+            let marker = locale.half_of_day(time.hour.into());
+            Piece::Field(if count == 1 { marker.chars().take(1).collect() } else { marker.into() })
         }
         'm' | 's' | 't' => Piece::Omitted,
         _ => Piece::Literal,
-    }
+    })
 }
 
 fn render(picture: &str, piece: impl Fn(char, usize) -> Piece) -> String {
@@ -103,13 +108,12 @@ fn format<C: Char, Key: LocaleKey, const DATE: bool>(
         _ if !DATE => STIMEFORMAT,
         _ if flags & DATE_LONGDATE != 0 => SLONGDATE,
         _ if flags & DATE_YEARMONTH != 0 => SYEARMONTH,
+        _ if flags & DATE_MONTHDAY != 0 => SMONTHDAY,
         _ => SSHORTDATE,
     };
-    let picture =
-        if picture.is_null() { locale.get(standard).unwrap_or_default().into() } else { picture.string(thread)? };
-    let piece =
-        |letter, count| if DATE { date_piece(&time, letter, count) } else { time_piece(&time, letter, count, flags) };
-    Buffer(buffer, capacity).write_or_fail(thread, &wide(&render(&picture, piece)))
+    let picture = if picture.is_null() { locale.text(standard).into() } else { picture.string(thread)? };
+    let text = if DATE { format_date(locale, &picture, &time) } else { format_time(locale, &picture, &time, flags) };
+    reply(thread, locale, flags, Buffer(buffer, capacity), &text)
 }
 
 #[expect(clippy::too_many_arguments, reason = "the signature is the ABI")]

@@ -2,10 +2,10 @@
 
 use zerocopy::IntoBytes;
 
-use super::data::{IDEFAULTLANGUAGE, ILANGUAGE, SNAME};
-use super::{Locale, LocaleKey, Name};
+use super::data::{IDEFAULTLANGUAGE, IGEOID, ILANGUAGE, SISO3166CTRYNAME, SMONTHNAME1};
+use super::{Locale, LocaleKey, Name, reply};
 use crate::memory::{Ptr, Word};
-use crate::windows::api::{Char, Family, KERNEL32, Result, Success, Task, exports};
+use crate::windows::api::{Char, Failure, Family, KERNEL32, Result, Success, Task, exports};
 use crate::windows::codes::Error;
 use crate::windows::text::{Buffer, from_wide, wide, write_terminated};
 use crate::windows::{Thread, heap};
@@ -14,6 +14,7 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     ConvertDefaultLocale = convert_default;
     EnumSystemLocalesA / EnumSystemLocalesW = enumerate_ids;
     EnumSystemLocalesEx = enumerate_names;
+    EnumUILanguagesA / EnumUILanguagesW = enumerate_languages;
     GetLocaleInfoA / GetLocaleInfoW = get_info<u32>;
     GetLocaleInfoEx = get_info<u16, Name>;
     GetProcessPreferredUILanguages = preferred_languages;
@@ -22,9 +23,10 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     GetSystemDefaultLocaleName = default_name;
     GetSystemDefaultUILanguage = default_id;
     GetSystemPreferredUILanguages = preferred_languages;
-    GetThreadLocale = default_id;
+    GetThreadLocale = thread_locale;
     GetThreadPreferredUILanguages = preferred_languages;
     GetThreadUILanguage = default_id;
+    GetUserDefaultGeoName = geographical_name;
     GetUserDefaultLCID = default_id;
     GetUserDefaultLangID = default_id;
     GetUserDefaultLocaleName = default_name;
@@ -36,13 +38,16 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     LCIDToLocaleName = id_to_name;
     LocaleNameToLCID = name_to_id;
     ResolveLocaleName = resolve_name;
-    SetThreadLocale = set_thread_locale, partial("the thread's locale stays US English");
+    SetThreadLocale = set_thread_locale;
     SetThreadPreferredUILanguages = set_preferred_languages, partial("the language stays US English");
     SetThreadUILanguage = set_ui_language, partial("the language stays US English");
 };
 
+const MUI_LANGUAGE_ID: u32 = 4;
+const MUI_LANGUAGE_NAME: u32 = 8;
+
 fn default_id(_: &mut Thread) -> Result<u32> {
-    Ok(Locale::English.id())
+    Ok(Locale::english().id())
 }
 
 fn convert_default(thread: &mut Thread, id: u32) -> Result<u32> {
@@ -51,17 +56,20 @@ fn convert_default(thread: &mut Thread, id: u32) -> Result<u32> {
 
 fn geographical_id(_: &mut Thread, class: u32) -> Result<i32> {
     const NATION: u32 = 16;
-    const UNITED_STATES: i32 = 244;
     const NOT_AVAILABLE: i32 = -1;
-    Ok(if class == NATION { UNITED_STATES } else { NOT_AVAILABLE })
+    Ok(if class == NATION { Locale::english().number(IGEOID) as i32 } else { NOT_AVAILABLE })
+}
+
+fn geographical_name(thread: &mut Thread, buffer: Ptr<u16>, capacity: u32) -> Result<u32> {
+    get_info(thread, Locale::english().id(), SISO3166CTRYNAME, buffer, capacity)
 }
 
 fn default_name(thread: &mut Thread, buffer: Ptr<u16>, capacity: u32) -> Result<u32> {
-    id_to_name(thread, Locale::English.id(), buffer, capacity, 0)
+    id_to_name(thread, Locale::english().id(), buffer, capacity, 0)
 }
 
 fn id_to_name(thread: &mut Thread, id: u32, buffer: Ptr<u16>, capacity: u32, _flags: u32) -> Result<u32> {
-    get_info(thread, id, SNAME, buffer, capacity)
+    Buffer(buffer, capacity).write_or_fail(thread, &wide(id.locale(thread)?.name()))
 }
 
 fn name_to_id(thread: &mut Thread, name: Name, _flags: u32) -> Result<u32> {
@@ -69,7 +77,8 @@ fn name_to_id(thread: &mut Thread, name: Name, _flags: u32) -> Result<u32> {
 }
 
 fn resolve_name(thread: &mut Thread, name: Name, buffer: Ptr<u16>, capacity: u32) -> Result<u32> {
-    let nearest = name.find(thread)?.unwrap_or(Locale::Invariant);
+    let language = || Ok::<_, Failure>(name.string(thread)?.split(['-', '_']).next().and_then(Locale::named));
+    let nearest = name.find(thread)?.map_or_else(language, |found| Ok(Some(found)))?.unwrap_or_else(Locale::invariant);
     id_to_name(thread, nearest.id(), buffer, capacity, 0)
 }
 
@@ -81,8 +90,16 @@ fn is_valid_name(thread: &mut Thread, name: Name) -> Result<bool> {
     Ok(!name.is_null() && name.find(thread)?.is_some())
 }
 
+#[derive(Default)]
+struct ThreadLocale(Option<Locale>);
+
+fn thread_locale(thread: &mut Thread) -> Result<u32> {
+    Ok(thread.state::<ThreadLocale>().0.unwrap_or_else(Locale::english).id())
+}
+
 fn set_thread_locale(thread: &mut Thread, id: u32) -> Result<Success> {
-    id.locale(thread).map(|_| Success)
+    thread.state::<ThreadLocale>().0 = Some(id.locale(thread)?);
+    Ok(Success)
 }
 
 fn set_ui_language(thread: &mut Thread, _language: u16) -> Result<u32> {
@@ -101,10 +118,14 @@ fn get_info<C: Char, Key: LocaleKey>(
     capacity: u32,
 ) -> Result<u32> {
     const RETURN_NUMBER: u32 = 0x2000_0000;
-    let field = kind & 0xffff;
-    let value = key.locale(thread)?.get(field).ok_or(Error::INVALID_FLAGS)?;
+    const RETURN_GENITIVE_NAMES: u32 = 0x1000_0000;
+    let (locale, field) = (key.locale(thread)?, kind & 0xffff);
+    let value = match field.wrapping_sub(SMONTHNAME1) {
+        month @ ..12 if kind & RETURN_GENITIVE_NAMES != 0 => locale.genitive_month(month),
+        _ => locale.get(field).ok_or(Error::INVALID_FLAGS)?,
+    };
     if kind & RETURN_NUMBER == 0 {
-        return Buffer(buffer, capacity).write_or_fail(thread, &wide(value));
+        return reply(thread, locale, kind, Buffer(buffer, capacity), value);
     }
     let radix = if matches!(field, ILANGUAGE | IDEFAULTLANGUAGE) { 16 } else { 10 };
     let number = u32::from_str_radix(value, radix).map_err(|_| Error::INVALID_FLAGS)?;
@@ -117,6 +138,10 @@ fn get_info<C: Char, Key: LocaleKey>(
     Ok(units)
 }
 
+fn interface_language(as_id: bool) -> &'static str {
+    if as_id { Locale::english().text(ILANGUAGE) } else { Locale::english().name() }
+}
+
 fn preferred_languages(
     thread: &mut Thread,
     flags: u32,
@@ -124,8 +149,7 @@ fn preferred_languages(
     buffer: Ptr<u16>,
     size: Ptr<u32>,
 ) -> Result<Success> {
-    const MUI_LANGUAGE_ID: u32 = 4;
-    let name = Locale::English.get(if flags & MUI_LANGUAGE_ID != 0 { ILANGUAGE } else { SNAME }).unwrap_or_default();
+    let name = interface_language(flags & MUI_LANGUAGE_ID != 0);
     let (memory, list) = (thread.memory(), wide(&format!("{name}\0")));
     let capacity = size.read(memory)? as usize;
     size.write(memory, list.len() as u32 + 1)?;
@@ -147,12 +171,22 @@ async fn offer<C: Char>(task: &mut Task, callback: Ptr, text: &str, more: [u64; 
 }
 
 async fn enumerate_ids<C: Char>(task: &mut Task, callback: Ptr, _flags: u32) -> Result<Success> {
-    offer::<C>(task, callback, &format!("{:08x}", Locale::English.id()), [0; 2]).await.map(|_| Success)
+    for locale in Locale::all().filter(|locale| !locale.name().is_empty()) {
+        if !offer::<C>(task, callback, &format!("{:08x}", locale.id()), [0; 2]).await? {
+            break;
+        }
+    }
+    Ok(Success)
+}
+
+async fn enumerate_languages<C: Char>(task: &mut Task, callback: Ptr, flags: u32, parameter: Word) -> Result<Success> {
+    let language = interface_language(flags & MUI_LANGUAGE_NAME == 0);
+    offer::<C>(task, callback, language, [parameter.0, 0]).await.map(|_| Success)
 }
 
 async fn enumerate_names(task: &mut Task, callback: Ptr, _flags: u32, parameter: Word, _: Ptr) -> Result<Success> {
     const WINDOWS_AND_SPECIFIC: u64 = 0x21;
-    for name in [Locale::Invariant, Locale::English].map(|locale| locale.get(SNAME).unwrap_or_default()) {
+    for name in Locale::all().map(Locale::name) {
         if !offer::<u16>(task, callback, name, [WINDOWS_AND_SPECIFIC, parameter.0]).await? {
             break;
         }

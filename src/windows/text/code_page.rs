@@ -56,8 +56,7 @@ impl CodePage {
     pub fn max_char_size(self) -> u32 {
         match self.number {
             65001 | 54936 => 4,
-            _ if self.lead_byte_ranges().is_empty() => 1,
-            _ => 2,
+            _ => 1 + u32::from(self.is_double_byte()),
         }
     }
 
@@ -70,8 +69,20 @@ impl CodePage {
         }
     }
 
+    pub fn is_double_byte(self) -> bool {
+        !self.lead_byte_ranges().is_empty()
+    }
+
     pub fn is_lead_byte(self, byte: u8) -> bool {
         self.lead_byte_ranges().iter().any(|&[first, last]| (first..=last).contains(&byte))
+    }
+
+    /// Whether a byte can end a double-byte character.
+    pub fn is_trail_byte(self, byte: u8) -> bool {
+        matches!(
+            (self.number, byte),
+            (932, 0x40..=0x7e | 0x80..=0xfc) | (936, 0x40..=0xfe) | (949, 0x41..=0xfe) | (950, 0x40..=0x7e | 0xa1..=0xfe)
+        )
     }
 
     /// Invalid bytes become U+FFFD.

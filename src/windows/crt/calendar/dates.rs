@@ -6,13 +6,14 @@ use crate::memory::{Ptr, Value, Word};
 use crate::windows::Thread;
 use crate::windows::api::{Family, Result, Str, exports};
 use crate::windows::crt::errors::{Code, DONE, EINVAL, ERANGE, Nullable, Posix, errno, invalid, require};
+use crate::windows::crt::locale::select::copy_current;
+use crate::windows::crt::locale::{Choice, Handle};
 use crate::windows::crt::pure::calendar::Tm;
-use crate::windows::crt::pure::strftime::{self, Context};
+use crate::windows::crt::pure::strftime::{self, Context, Language};
 use crate::windows::crt::pure::unit::{Unit, units};
 use crate::windows::crt::runtime::{Buffer, Crt};
 use crate::windows::crt::text::{self, Capacity};
-use crate::windows::crt::{CRT, GLOBAL_LOCALE, MSVCRT, allocator, locale};
-use crate::windows::locale::{DAYS, MONTHS};
+use crate::windows::crt::{CRT, MSVCRT, allocator};
 
 pub const FAMILIES: [Family; 2] = [
     exports! { cdecl in CRT:
@@ -38,10 +39,9 @@ pub const FAMILIES: [Family; 2] = [
         _strtime / _wstrtime = today<false>;
         _strdate_s / _wstrdate_s = today_into<true>;
         _strtime_s / _wstrtime_s = today_into<false>;
-        strftime / wcsftime = format;
-        _strftime_l / _wcsftime_l = format, partial(GLOBAL_LOCALE);
-        _Strftime / _Wcsftime = format, partial(GLOBAL_LOCALE);
-        _Gettnames / _W_Gettnames = names<false>, partial("the result is only good for _Strftime and free");
+        strftime / wcsftime | _strftime_l / _wcsftime_l = format;
+        _Strftime / _Wcsftime = format_with_names;
+        _Gettnames | _W_Gettnames = copy_current, partial("the result is only good for _Strftime and free");
         _Getdays / _W_Getdays = names<false>;
         _Getmonths / _W_Getmonths = names<true>;
     },
@@ -96,22 +96,34 @@ fn make<const BYTES: u64, const LOCAL: bool>(thread: &mut Thread, time: Ptr<Tm>)
     Ok(Posix(seconds))
 }
 
-fn expand<U: Unit>(thread: &mut Thread, format: &[U], time: &Tm) -> Result<Vec<U>> {
+fn language(thread: &mut Thread, choice: Choice) -> Result<Language> {
+    Ok(Language(choice.locale(thread)?.time().map(|place| (place.data, place.code_page))))
+}
+
+fn expand<U: Unit>(thread: &mut Thread, format: &[U], time: &Tm, language: Language) -> Result<Vec<U>> {
     let (zone, is_dst) = (zone::current(thread)?, time.is_dst > 0);
     let context = Context {
         time,
         zone_name: &zone.names[usize::from(is_dst)],
         zone_offset: zone.offset(is_dst),
         c99: Crt::of(thread)?.is_ucrt,
-        american: locale::current(thread)?.has_american_dates(),
+        language,
     };
     strftime::format(format, &context).map_or_else(|| invalid(thread, EINVAL), Ok)
 }
 
-fn format<U: Unit>(thread: &mut Thread, to: Ptr<U>, capacity: Capacity, format: Str<U>, time: Ptr<Tm>) -> Result<Word> {
+fn format<U: Unit>(
+    thread: &mut Thread,
+    to: Ptr<U>,
+    capacity: Capacity,
+    format: Str<U>,
+    time: Ptr<Tm>,
+    choice: Choice,
+) -> Result<Word> {
     text::write_checked(thread, to, capacity, &[])?;
     require(thread, !format.is_null() && !time.is_null())?;
-    let result = expand(thread, &format.units(thread.memory())?, &time.read(thread.memory())?)?;
+    let language = language(thread, choice)?;
+    let result = expand(thread, &format.units(thread.memory())?, &time.read(thread.memory())?, language)?;
     if result.len() as u64 >= capacity.0 {
         return errno(ERANGE);
     }
@@ -119,9 +131,21 @@ fn format<U: Unit>(thread: &mut Thread, to: Ptr<U>, capacity: Capacity, format: 
     Ok(Word(result.len() as u64))
 }
 
+/// For the C++ library, which passes what `_Gettnames` gave.
+fn format_with_names<U: Unit>(
+    thread: &mut Thread,
+    to: Ptr<U>,
+    room: Capacity,
+    picture: Str<U>,
+    time: Ptr<Tm>,
+    names: Ptr<Handle>,
+) -> Result<Word> {
+    format(thread, to, room, picture, time, Choice(names))
+}
+
 fn line<U: Unit>(thread: &mut Thread, time: &Tm) -> Result<Vec<U>> {
     let format = if Crt::of(thread)?.is_ucrt { "%a %b %e %H:%M:%S %Y\n" } else { "%a %b %d %H:%M:%S %Y\n" };
-    expand(thread, &units(format), time)
+    expand(thread, &units(format), time, Language(None))
 }
 
 fn describe<U: Unit>(thread: &mut Thread, time: Ptr<Tm>) -> Result<Ptr<U>> {
@@ -152,7 +176,7 @@ fn describe_local_into<U: Unit, const BYTES: u64>(
 
 fn today_into<U: Unit, const DATE: bool>(thread: &mut Thread, to: Ptr<U>, capacity: Capacity) -> Result<Code> {
     let time = zone::current(thread)?.local(now(thread));
-    let text = expand(thread, &units(if DATE { "%m/%d/%y" } else { "%H:%M:%S" }), &time)?;
+    let text = expand(thread, &units(if DATE { "%m/%d/%y" } else { "%H:%M:%S" }), &time, Language(None))?;
     text::write_checked(thread, to, capacity, &text).and(DONE)
 }
 
@@ -162,6 +186,8 @@ fn today<U: Unit, const DATE: bool>(thread: &mut Thread, to: Ptr<U>) -> Result<P
 
 /// For the C++ library: `:Sun:Sunday:Mon:Monday…`
 fn names<U: Unit, const OF_MONTHS: bool>(thread: &mut Thread) -> Result<Ptr<U>> {
-    let names: &[&str] = if OF_MONTHS { &MONTHS } else { &DAYS };
-    allocator::duplicate(thread, &units(names.iter().map(|name| format!(":{}:{name}", &name[..3])).collect::<String>()))
+    let language = language(thread, Choice::CURRENT)?;
+    let (count, name): (_, fn(_, _, _) -> _) = if OF_MONTHS { (12, Language::month) } else { (7, Language::day) };
+    let pairs = (0..count).map(|index| format!(":{}:{}", name(language, index, true), name(language, index, false)));
+    allocator::duplicate(thread, &language.encode(&pairs.collect::<String>()))
 }

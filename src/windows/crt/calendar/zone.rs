@@ -22,11 +22,11 @@ pub const FAMILIES: [Family; 3] = [
         _get_daylight = get<DAYLIGHT>;
         _get_dstbias = get<BIAS>;
         _get_tzname = get_name;
+        __daylight = address<DAYLIGHT>;
+        __dstbias = address<BIAS>;
     },
     exports! { cdecl in UCRT:
         __timezone = address<TIMEZONE>;
-        __daylight = address<DAYLIGHT>;
-        __dstbias = address<BIAS>;
         __tzname = address<NAMES>;
     },
     exports! { cdecl in MSVCRT:

@@ -29,6 +29,8 @@ pub const FAMILIES: [Family; 3] = [
         _findfirst64 / _wfindfirst64 = find_first<8, 8>;
         _findnext32 / _wfindnext32 = find_next<4, 4>;
         _findnext64 / _wfindnext64 = find_next<8, 8>;
+        _findfirst64i32 / _wfindfirst64i32 = find_first<8, 4>;
+        _findnext64i32 / _wfindnext64i32 = find_next<8, 4>;
         _findclose = find_close;
     },
     exports! { cdecl in MSVCRT:
@@ -47,9 +49,7 @@ pub const FAMILIES: [Family; 3] = [
         _fstat32i64 = status_of_open<4, 8>;
         _fstat64i32 = status_of_open<8, 4>;
         _findfirst32i64 / _wfindfirst32i64 = find_first<4, 8>;
-        _findfirst64i32 / _wfindfirst64i32 = find_first<8, 4>;
         _findnext32i64 / _wfindnext32i64 = find_next<4, 8>;
-        _findnext64i32 / _wfindnext64i32 = find_next<8, 4>;
     },
 ];
 

@@ -4,39 +4,36 @@ use std::sync::Arc;
 
 use zerocopy::IntoBytes;
 
-use super::{Variadic, variadic};
+use super::{Flags, Legacy, List, Request, Variadic};
 use crate::memory::{PageFault, Ptr, Word};
 use crate::windows::Thread;
 use crate::windows::api::{Family, Result, Str, VaList, VarArgs, exports};
 use crate::windows::crt::errors::{Posix, require};
 use crate::windows::crt::pure::scanf::{Options, Targets, scan};
 use crate::windows::crt::pure::unit::Unit;
-use crate::windows::crt::runtime::Crt;
 use crate::windows::crt::stream::{self, File, STDIN};
 use crate::windows::crt::text::{self, UNLIMITED};
 use crate::windows::crt::{MSVCRT, UCRT};
 
 pub const FAMILIES: [Family; 2] = [
     exports! { cdecl in UCRT:
-        __stdio_common_vfscanf / __stdio_common_vfwscanf = from_stream;
-        __stdio_common_vsscanf / __stdio_common_vswscanf = from_string;
+        __stdio_common_vfscanf / __stdio_common_vfwscanf = from_stream<u64, VaList>;
+        __stdio_common_vsscanf / __stdio_common_vswscanf = from_counted_string<u64, VaList>;
     },
     exports! { cdecl in MSVCRT:
-        scanf / wscanf = scanf<false>;
-        scanf_s / wscanf_s = scanf<true>;
-        fscanf / fwscanf = fscanf<false>;
-        fscanf_s / fwscanf_s = fscanf<true>;
-        sscanf / swscanf = sscanf<false>;
-        sscanf_s / swscanf_s = sscanf<true>;
-        _snscanf / _snwscanf = snscanf<false>;
-        _snscanf_s / _snwscanf_s = snscanf<true>;
+        scanf / wscanf | scanf_s / wscanf_s | _scanf_l / _wscanf_l | _scanf_s_l / _wscanf_s_l = from_standard_input;
+        fscanf / fwscanf | fscanf_s / fwscanf_s | _fscanf_l / _fwscanf_l | _fscanf_s_l / _fwscanf_s_l
+            = from_stream<Legacy, VarArgs>;
+        sscanf / swscanf | sscanf_s / swscanf_s | _sscanf_l / _swscanf_l | _sscanf_s_l / _swscanf_s_l = from_string;
+        _snscanf / _snwscanf | _snscanf_s / _snwscanf_s | _snscanf_l / _snwscanf_l | _snscanf_s_l / _snwscanf_s_l
+            = from_counted_string<Legacy, VarArgs>;
     },
 ];
 
-fn msvcrt_options(secure: bool) -> u64 {
-    let mut options = Options::LEGACY_WIDE_SPECIFIERS | Options::LEGACY_MSVCRT;
-    options.set(Options::SECURE, secure);
-    options.bits()
+fn options(flags: impl Flags, name: &str) -> Options {
+    let mut legacy = Options::LEGACY_WIDE_SPECIFIERS | Options::LEGACY_MSVCRT;
+    legacy.set(Options::SECURE, name.ends_with("_s"));
+    flags.given().map_or(legacy, Options::from_bits_retain)
 }
 
 impl Variadic<'_> {
@@ -48,7 +45,7 @@ impl Variadic<'_> {
     ) -> Result<bool, PageFault> {
         let to = Ptr::<To>::new(self.take(self.word_size())?);
         let capacity = if secure { self.take(4)? } else { UNLIMITED };
-        let Some(mut text) = self.crt.locale.lock().convert::<From, To>(text) else { return Ok(false) };
+        let Some(mut text) = self.values.locale.convert::<From, To>(text) else { return Ok(false) };
         text.extend(terminated.then_some(To::NUL));
         if text.len() as u64 <= capacity {
             return self.memory.write_bytes(to.address(), text.as_bytes()).map(|()| true);
@@ -62,6 +59,10 @@ impl Variadic<'_> {
 impl<U: Unit> Targets<U> for Variadic<'_> {
     fn pointer_size(&self) -> u8 {
         self.word_size()
+    }
+
+    fn decimal_point(&self) -> u8 {
+        self.values.locale.decimal_point
     }
 
     fn store_number(&mut self, bits: u64, size: u8) -> Result<(), PageFault> {
@@ -78,77 +79,40 @@ impl<U: Unit> Targets<U> for Variadic<'_> {
     }
 }
 
-fn from_stream<U: Unit>(
+fn from_stream<U: Unit, F: Flags, L: List>(
     thread: &mut Thread,
-    options: u64,
+    flags: F,
     file: Ptr<File>,
-    format: Str<U>,
-    _locale: Ptr,
-    list: VaList,
+    request: Request<U, L>,
 ) -> Result<Posix> {
-    require(thread, !format.is_null())?;
-    let (format, machine) = (text::read_short(thread.memory(), format)?, Arc::clone(&thread.machine));
-    let mut targets = Variadic { crt: Crt::of(thread)?, memory: &machine.memory, list };
+    let ((format, values), machine) = (request.open(thread)?, Arc::clone(&thread.machine));
+    let mut targets = Variadic { memory: &machine.memory, values };
     stream::with(thread, file, |stream| {
         let mut reader = stream::Reader::<U>::new(stream);
-        let assigned = scan(&mut reader, &format, &mut targets, Options::from_bits_retain(options))?;
+        let assigned = scan(&mut reader, &format, &mut targets, options(flags, request.name))?;
         reader.finish().map(|()| Posix(assigned))
     })
 }
 
-fn from_string<U: Unit>(
+fn from_standard_input<U: Unit>(thread: &mut Thread, request: Request<U, VarArgs>) -> Result<Posix> {
+    stream::standard(thread, STDIN).and_then(|file| from_stream(thread, Legacy, file, request))
+}
+
+fn from_counted_string<U: Unit, F: Flags, L: List>(
     thread: &mut Thread,
-    options: u64,
+    flags: F,
     input: Str<U>,
     limit: Word,
-    format: Str<U>,
-    _locale: Ptr,
-    list: VaList,
+    request: Request<U, L>,
 ) -> Result<Posix> {
-    require(thread, !input.is_null() && !format.is_null())?;
-    let mut targets = Variadic { crt: Crt::of(thread)?, memory: thread.memory(), list };
-    let (mut reader, format) =
-        (text::Reader::new(thread.memory(), input, limit.0), text::read_short(thread.memory(), format)?);
-    let assigned = scan(&mut reader, &format, &mut targets, Options::from_bits_retain(options))?;
+    require(thread, !input.is_null())?;
+    let ((format, values), memory) = (request.open(thread)?, thread.memory());
+    let mut reader = text::Reader::new(memory, input, limit.0);
+    let assigned = scan(&mut reader, &format, &mut Variadic { memory, values }, options(flags, request.name))?;
     reader.finish()?;
     Ok(Posix(assigned))
 }
 
-fn vfscanf<U: Unit, const SECURE: bool>(
-    thread: &mut Thread,
-    file: Ptr<File>,
-    format: Str<U>,
-    list: VaList,
-) -> Result<Posix> {
-    from_stream(thread, msvcrt_options(SECURE), file, format, Ptr::NULL, list)
-}
-
-fn vscanf<U: Unit, const SECURE: bool>(thread: &mut Thread, format: Str<U>, list: VaList) -> Result<Posix> {
-    stream::standard(thread, STDIN).and_then(|file| vfscanf::<U, SECURE>(thread, file, format, list))
-}
-
-fn vsnscanf<U: Unit, const SECURE: bool>(
-    thread: &mut Thread,
-    input: Str<U>,
-    limit: Word,
-    format: Str<U>,
-    list: VaList,
-) -> Result<Posix> {
-    from_string(thread, msvcrt_options(SECURE), input, limit, format, Ptr::NULL, list)
-}
-
-fn vsscanf<U: Unit, const SECURE: bool>(
-    thread: &mut Thread,
-    input: Str<U>,
-    format: Str<U>,
-    list: VaList,
-) -> Result<Posix> {
-    vsnscanf::<U, SECURE>(thread, input, Word(UNLIMITED), format, list)
-}
-
-variadic! {
-    scanf = vscanf<SECURE>(format: Str<U>);
-    fscanf = vfscanf<SECURE>(file: Ptr<File>, format: Str<U>);
-    sscanf = vsscanf<SECURE>(input: Str<U>, format: Str<U>);
-    snscanf = vsnscanf<SECURE>(input: Str<U>, limit: Word, format: Str<U>);
+fn from_string<U: Unit>(thread: &mut Thread, input: Str<U>, request: Request<U, VarArgs>) -> Result<Posix> {
+    from_counted_string(thread, Legacy, input, Word(UNLIMITED), request)
 }

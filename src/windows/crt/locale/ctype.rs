@@ -1,6 +1,7 @@
 //! `<ctype.h>` and `<wctype.h>`.
 
-use super::current;
+use super::select::class_table;
+use super::{Choice, current};
 use crate::memory::Ptr;
 use crate::windows::Thread;
 use crate::windows::api::{Family, Result, Str, exports};
@@ -10,61 +11,40 @@ use crate::windows::crt::pure::classes::{
 };
 use crate::windows::crt::pure::unit::Unit;
 use crate::windows::crt::runtime::Crt;
-use crate::windows::crt::{CRT, GLOBAL_LOCALE, UCRT};
+use crate::windows::crt::{CRT, UCRT};
 
 pub const FAMILIES: [Family; 2] = [
     exports! { cdecl in CRT:
-        isalpha / iswalpha = is<ALPHA>;
-        isupper / iswupper = is<UPPER>;
-        islower / iswlower = is<LOWER>;
-        isdigit / iswdigit = is<DIGIT>;
-        isxdigit / iswxdigit = is<HEX>;
-        isspace / iswspace = is<SPACE>;
-        ispunct / iswpunct = is<PUNCTUATION>;
-        isalnum / iswalnum = is<ALPHANUMERIC>;
-        isprint / iswprint = is<PRINTABLE>;
-        isgraph / iswgraph = is<GRAPHIC>;
-        iscntrl / iswcntrl = is<CONTROL>;
-        _isalpha_l / _iswalpha_l = is<ALPHA>, partial(GLOBAL_LOCALE);
-        _isupper_l / _iswupper_l = is<UPPER>, partial(GLOBAL_LOCALE);
-        _islower_l / _iswlower_l = is<LOWER>, partial(GLOBAL_LOCALE);
-        _isdigit_l / _iswdigit_l = is<DIGIT>, partial(GLOBAL_LOCALE);
-        _isxdigit_l / _iswxdigit_l = is<HEX>, partial(GLOBAL_LOCALE);
-        _isspace_l / _iswspace_l = is<SPACE>, partial(GLOBAL_LOCALE);
-        _ispunct_l / _iswpunct_l = is<PUNCTUATION>, partial(GLOBAL_LOCALE);
-        _isalnum_l / _iswalnum_l = is<ALPHANUMERIC>, partial(GLOBAL_LOCALE);
-        _isprint_l / _iswprint_l = is<PRINTABLE>, partial(GLOBAL_LOCALE);
-        _isgraph_l / _iswgraph_l = is<GRAPHIC>, partial(GLOBAL_LOCALE);
-        _iscntrl_l / _iswcntrl_l = is<CONTROL>, partial(GLOBAL_LOCALE);
-        _isctype / iswctype = has_class;
-        _isctype_l / _iswctype_l = has_class, partial(GLOBAL_LOCALE);
+        isalpha / iswalpha | _isalpha_l / _iswalpha_l = is<ALPHA>;
+        isupper / iswupper | _isupper_l / _iswupper_l = is<UPPER>;
+        islower / iswlower | _islower_l / _iswlower_l = is<LOWER>;
+        isdigit / iswdigit | _isdigit_l / _iswdigit_l = is<DIGIT>;
+        isxdigit / iswxdigit | _isxdigit_l / _iswxdigit_l = is<HEX>;
+        isspace / iswspace | _isspace_l / _iswspace_l = is<SPACE>;
+        ispunct / iswpunct | _ispunct_l / _iswpunct_l = is<PUNCTUATION>;
+        isalnum / iswalnum | _isalnum_l / _iswalnum_l = is<ALPHANUMERIC>;
+        isprint / iswprint | _isprint_l / _iswprint_l = is<PRINTABLE>;
+        isgraph / iswgraph | _isgraph_l / _iswgraph_l = is<GRAPHIC>;
+        iscntrl / iswcntrl | _iscntrl_l / _iswcntrl_l = is<CONTROL>;
+        _isctype / iswctype | _isctype_l / _iswctype_l = has_class;
         is_wctype = has_class<u16>;
-        isleadbyte = is_lead_byte;
-        _ismbcalpha = is<u8, ALPHA>;
-        _ismbcalnum = is<u8, ALPHANUMERIC>;
-        _ismbcdigit = is<u8, DIGIT>;
-        _ismbcspace = is<u8, SPACE>;
-        _ismbcupper = is<u8, UPPER>;
-        _ismbclower = is<u8, LOWER>;
-        _ismbcprint = is<u8, PRINTABLE>;
-        _mbctoupper = change_case<u8, true>;
-        _mbctolower = change_case<u8, false>;
+        isleadbyte | _isleadbyte_l = is_lead_byte;
         __isascii = is_ascii<u32>;
         iswascii = is_ascii<u16>;
         __toascii = to_ascii;
-        __iscsym = is_symbol<ALPHANUMERIC>;
-        __iscsymf = is_symbol<ALPHA>;
-        toupper / towupper = change_case<true>;
-        tolower / towlower = change_case<false>;
-        _toupper_l / _towupper_l = change_case<true>, partial(GLOBAL_LOCALE);
-        _tolower_l / _towlower_l = change_case<false>, partial(GLOBAL_LOCALE);
+        __iscsym = is_symbol<u8, ALPHANUMERIC>;
+        __iscsymf = is_symbol<u8, ALPHA>;
+        toupper / towupper | _toupper_l / _towupper_l = change_case<true>;
+        tolower / towlower | _tolower_l / _towlower_l = change_case<false>;
         _toupper = change_case<u8, true>;
         _tolower = change_case<u8, false>;
-        __pctype_func = table;
+        __pctype_func = class_table;
         __pwctype_func = wide_table;
     },
     exports! { cdecl in UCRT:
-        isblank / iswblank = is_blank;
+        isblank / iswblank | _isblank_l / _iswblank_l = is_blank;
+        __iswcsym | _iswcsym_l = is_symbol<u16, ALPHANUMERIC>;
+        __iswcsymf | _iswcsymf_l = is_symbol<u16, ALPHA>;
         wctype = class_named;
         wctrans = mapping_named;
         towctrans = apply_mapping;
@@ -79,33 +59,29 @@ fn unit<U: Unit>(code: u32) -> Option<U> {
     (U::WIDE || code <= 0xff).then(|| U::truncate(code))
 }
 
-fn table(thread: &mut Thread) -> Result<Ptr<u16>> {
-    Ok(Crt::of(thread)?.variables.classes.byte_add(2))
-}
-
 fn wide_table(thread: &mut Thread) -> Result<Ptr<u16>> {
     Ok(Crt::of(thread)?.variables.wide_classes.byte_add(2))
 }
 
-fn has_class<U: Unit>(thread: &mut Thread, code: u32, mask: u16) -> Result<u16> {
+fn has_class<U: Unit>(thread: &mut Thread, code: u32, mask: u16, choice: Choice) -> Result<u16> {
     let classes = match unit::<U>(code) {
         Some(unit) if U::WIDE => of_wide(unit.into()),
-        Some(_) => table(thread)?.at(code.into(), thread.width()).read(thread.memory())?,
+        Some(unit) => choice.locale(thread)?.classes(unit.ascii()),
         None => 0,
     };
     Ok(classes & mask)
 }
 
-fn is<U: Unit, const MASK: u16>(thread: &mut Thread, code: u32) -> Result<u16> {
-    has_class::<U>(thread, code, MASK)
+fn is<U: Unit, const MASK: u16>(thread: &mut Thread, code: u32, choice: Choice) -> Result<u16> {
+    has_class::<U>(thread, code, MASK, choice)
 }
 
-fn is_blank<U: Unit>(thread: &mut Thread, code: u32) -> Result<u16> {
-    if unit::<U>(code).is_some_and(|unit| unit.is(b'\t')) { Ok(BLANK) } else { is::<U, BLANK>(thread, code) }
+fn is_blank<U: Unit>(thread: &mut Thread, code: u32, choice: Choice) -> Result<u16> {
+    if unit::<U>(code).is_some_and(|unit| unit.is(b'\t')) { Ok(BLANK) } else { is::<U, BLANK>(thread, code, choice) }
 }
 
-fn is_lead_byte(thread: &mut Thread, byte: u8) -> Result<u16> {
-    is::<u8, LEAD_BYTE>(thread, byte.into())
+fn is_lead_byte(thread: &mut Thread, byte: u8, choice: Choice) -> Result<u16> {
+    is::<u8, LEAD_BYTE>(thread, byte.into(), choice)
 }
 
 fn is_ascii<T: Into<u32>>(_: &mut Thread, code: T) -> Result<bool> {
@@ -116,12 +92,12 @@ fn to_ascii(_: &mut Thread, code: u32) -> Result<u32> {
     Ok(code & 0x7f)
 }
 
-fn is_symbol<const MASK: u16>(thread: &mut Thread, code: u32) -> Result<bool> {
-    Ok(code == u32::from(b'_') || is::<u8, MASK>(thread, code)? != 0)
+fn is_symbol<U: Unit, const MASK: u16>(thread: &mut Thread, code: u32, choice: Choice) -> Result<bool> {
+    Ok(unit::<U>(code).is_some_and(|unit| unit.is(b'_')) || is::<U, MASK>(thread, code, choice)? != 0)
 }
 
-fn change_case<U: Unit, const TO_UPPER: bool>(thread: &mut Thread, code: u32) -> Result<u32> {
-    let locale = current(thread)?;
+fn change_case<U: Unit, const TO_UPPER: bool>(thread: &mut Thread, code: u32, choice: Choice) -> Result<u32> {
+    let locale = choice.locale(thread)?;
     Ok(unit::<U>(code).map_or(code, |unit| locale.change_case(unit, TO_UPPER).code()))
 }
 

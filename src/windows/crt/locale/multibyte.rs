@@ -2,39 +2,34 @@
 
 use zerocopy::IntoBytes;
 
-use super::{Locale, current};
+use super::{Choice, Locale, current};
 use crate::memory::{Ptr, SignedWord, Value, Word};
 use crate::windows::Thread;
 use crate::windows::api::{Argument, Family, Result, Str, exports};
+use crate::windows::crt::CRT;
 use crate::windows::crt::errors::{Code, DONE, EILSEQ, ERANGE, Posix, STRUNCATE, errno, invalid, require};
 use crate::windows::crt::pure::unit::Unit;
 use crate::windows::crt::runtime::{Buffer, Crt};
 use crate::windows::crt::text::{self, Capacity, UNLIMITED};
-use crate::windows::crt::{CRT, GLOBAL_LOCALE};
 
 pub const FAMILY: Family = exports! { cdecl in CRT:
-    mbstowcs = convert<u8, u16>;
-    wcstombs = convert<u16, u8>;
-    mbstowcs_s = convert_checked<u8, u16>;
-    wcstombs_s = convert_checked<u16, u8>;
+    mbstowcs | _mbstowcs_l = convert<u8, u16>;
+    wcstombs | _wcstombs_l = convert<u16, u8>;
+    mbstowcs_s | _mbstowcs_s_l = convert_checked<u8, u16>;
+    wcstombs_s | _wcstombs_s_l = convert_checked<u16, u8>;
     mbsrtowcs = convert_and_advance<u8, u16>;
     wcsrtombs = convert_and_advance<u16, u8>;
     mbsrtowcs_s = convert_checked_and_advance<u8, u16>;
     wcsrtombs_s = convert_checked_and_advance<u16, u8>;
-    _wctomb_l = encode, partial(GLOBAL_LOCALE);
-    _mbstowcs_s_l = convert_checked<u8, u16>, partial(GLOBAL_LOCALE);
-    _wcstombs_s_l = convert_checked<u16, u8>, partial(GLOBAL_LOCALE);
-    _mbstowcs_l = convert<u8, u16>, partial(GLOBAL_LOCALE);
-    _wcstombs_l = convert<u16, u8>, partial(GLOBAL_LOCALE);
-    _mbstrlen = count_characters;
-    mbtowc = decode;
-    _mbtowc_l = decode, partial(GLOBAL_LOCALE);
-    mblen = measure;
+    _mbstrlen | _mbstrlen_l = count_characters;
+    _mbstrnlen | _mbstrnlen_l = count_characters_within;
+    mbtowc | _mbtowc_l = decode;
+    mblen | _mblen_l = measure;
     mbrtowc = decode_restartable;
     mbrlen = measure_restartable;
-    wctomb = encode;
+    wctomb | _wctomb_l = encode;
     wcrtomb = encode_restartable;
-    wctomb_s = encode_checked<i32>;
+    wctomb_s | _wctomb_s_l = encode_checked<i32>;
     wcrtomb_s = encode_checked<SignedWord>;
     btowc = byte_to_wide;
     wctob = wide_to_byte;
@@ -52,11 +47,16 @@ struct Converted<To> {
 }
 
 /// Converts as many whole characters as fit in `room` units.
-fn convert_some<From: Unit, To: Unit>(thread: &mut Thread, from: Str<From>, room: u64) -> Result<Converted<To>> {
+fn convert_some<From: Unit, To: Unit>(
+    thread: &mut Thread,
+    from: Str<From>,
+    room: u64,
+    choice: Choice,
+) -> Result<Converted<To>> {
     const HIGH_SURROGATES: std::ops::Range<u32> = 0xd800..0xdc00;
     require(thread, !from.is_null())?;
-    let locale = current(thread)?;
-    let per_unit = if From::WIDE { 1 } else { locale.code_page().map_or(1, |page| page.max_char_size().into()) };
+    let locale = choice.locale(thread)?;
+    let per_unit = if From::WIDE { 1 } else { locale.longest_character().into() };
     let source = thread.memory().read_string::<From>(from.0.address(), room.saturating_mul(per_unit))?;
     let (mut text, mut rest) = (Vec::new(), &source[..]);
     while let Some(&first) = rest.first().filter(|_| (text.len() as u64) < room) {
@@ -85,8 +85,9 @@ fn convert_into<From: Unit, To: Unit>(
     to: Ptr<To>,
     from: Str<From>,
     room: Word,
+    choice: Choice,
 ) -> Result<Converted<To>> {
-    let converted = convert_some::<From, To>(thread, from, if to.is_null() { UNLIMITED } else { room.0 })?;
+    let converted = convert_some::<From, To>(thread, from, if to.is_null() { UNLIMITED } else { room.0 }, choice)?;
     match converted.stopped_at {
         _ if to.is_null() => {}
         Some(_) => thread.memory().write_bytes(to.address(), converted.text.as_bytes())?,
@@ -95,8 +96,14 @@ fn convert_into<From: Unit, To: Unit>(
     Ok(converted)
 }
 
-fn convert<From: Unit, To: Unit>(thread: &mut Thread, to: Ptr<To>, from: Str<From>, room: Word) -> Result<Posix<Word>> {
-    Ok(Posix(Word(convert_into(thread, to, from, room)?.text.len() as u64)))
+fn convert<From: Unit, To: Unit>(
+    thread: &mut Thread,
+    to: Ptr<To>,
+    from: Str<From>,
+    room: Word,
+    choice: Choice,
+) -> Result<Posix<Word>> {
+    Ok(Posix(Word(convert_into(thread, to, from, room, choice)?.text.len() as u64)))
 }
 
 fn convert_and_advance<From: Unit, To: Unit>(
@@ -106,7 +113,7 @@ fn convert_and_advance<From: Unit, To: Unit>(
     room: Word,
 ) -> Result<Posix<Word>> {
     let start = from.read(thread.memory())?;
-    let converted = convert_into(thread, to, Str(start), room)?;
+    let converted = convert_into(thread, to, Str(start), room, Choice::CURRENT)?;
     if !to.is_null() {
         from.write(thread.memory(), converted.stopped_at.map_or(Ptr::NULL, |used| text::advance(start, used)))?;
     }
@@ -120,16 +127,17 @@ fn convert_checked<From: Unit, To: Unit>(
     capacity: Capacity,
     from: Str<From>,
     count: Word,
+    choice: Choice,
 ) -> Result<Code> {
     require(thread, to.is_null() == (capacity.0 == 0))?;
     size.write_optional(thread.memory(), Word(0))?;
     to.write_optional(thread.memory(), To::NUL)?;
-    let mut text = convert_some(thread, from, if to.is_null() { UNLIMITED } else { count.0 })?.text;
+    let mut text = convert_some(thread, from, if to.is_null() { UNLIMITED } else { count.0 }, choice)?.text;
     let truncated = !to.is_null() && text.len() as u64 >= capacity.0;
     if truncated && !text::is_truncate(thread, count) {
         return invalid(thread, ERANGE);
     } else if truncated {
-        text = convert_some(thread, from, capacity.0 - 1)?.text;
+        text = convert_some(thread, from, capacity.0 - 1, choice)?.text;
     }
     if !to.is_null() {
         text::write(thread.memory(), to, &text)?;
@@ -147,17 +155,24 @@ fn convert_checked_and_advance<From: Unit, To: Unit>(
     count: Word,
 ) -> Result<Code> {
     let start = from.read(thread.memory())?;
-    let code = convert_checked(thread, size, to, capacity, Str(start), count)?;
+    let code = convert_checked(thread, size, to, capacity, Str(start), count, Choice::CURRENT)?;
     if !to.is_null() {
         let room = if code.0 == STRUNCATE { capacity.0 - 1 } else { count.0 };
-        let used = convert_some::<From, To>(thread, Str(start), room)?.stopped_at;
+        let used = convert_some::<From, To>(thread, Str(start), room, Choice::CURRENT)?.stopped_at;
         from.write(thread.memory(), used.map_or(Ptr::NULL, |used| text::advance(start, used)))?;
     }
     Ok(code)
 }
 
-fn count_characters(thread: &mut Thread, text: Str<u8>) -> Result<Posix<Word>> {
-    convert::<u8, u16>(thread, Ptr::NULL, text, Word(0))
+fn count_characters(thread: &mut Thread, text: Str<u8>, choice: Choice) -> Result<Posix<Word>> {
+    convert::<u8, u16>(thread, Ptr::NULL, text, Word(0), choice)
+}
+
+/// The limit is in bytes, and is the result if the string does not end before it.
+fn count_characters_within(thread: &mut Thread, text: Str<u8>, limit: Word, choice: Choice) -> Result<Posix<Word>> {
+    require(thread, !text.is_null())?;
+    let ends = text::length(thread.memory(), text.0, limit.0)? < limit.0;
+    if ends { count_characters(thread, text, choice) } else { Ok(Posix(limit)) }
 }
 
 /// Decodes a character, of which `state` may hold the start. Returns the bytes used, 0 for NUL, or `INCOMPLETE`.
@@ -182,19 +197,19 @@ fn decode_one(
     Ok(INCOMPLETE)
 }
 
-fn decode(thread: &mut Thread, out: Ptr<u16>, from: Ptr, size: Word) -> Result<Posix> {
+fn decode(thread: &mut Thread, out: Ptr<u16>, from: Ptr, size: Word, choice: Choice) -> Result<Posix> {
     if from.is_null() || size.0 == 0 {
         return Ok(Posix(0));
     }
-    let locale = current(thread)?;
+    let locale = choice.locale(thread)?;
     match decode_one(thread, &locale, out, from, size, &mut State::default())? {
         INCOMPLETE => errno(EILSEQ),
         used => Ok(Posix(used as i32)),
     }
 }
 
-fn measure(thread: &mut Thread, from: Ptr, size: Word) -> Result<Posix> {
-    decode(thread, Ptr::NULL, from, size)
+fn measure(thread: &mut Thread, from: Ptr, size: Word, choice: Choice) -> Result<Posix> {
+    decode(thread, Ptr::NULL, from, size, choice)
 }
 
 fn decode_restartable(
@@ -217,8 +232,8 @@ fn measure_restartable(thread: &mut Thread, from: Ptr, size: Word, state: Ptr<St
 }
 
 /// Returns the length. With no destination, only measures.
-fn encode_one(thread: &mut Thread, to: Ptr, capacity: u64, unit: u16) -> Result<i64> {
-    let Some(bytes) = current(thread)?.convert::<u16, u8>(&[unit]) else { return errno(EILSEQ) };
+fn encode_one(thread: &mut Thread, to: Ptr, capacity: u64, unit: u16, choice: Choice) -> Result<i64> {
+    let Some(bytes) = choice.locale(thread)?.convert::<u16, u8>(&[unit]) else { return errno(EILSEQ) };
     if !to.is_null() && bytes.len() as u64 > capacity {
         return invalid(thread, ERANGE);
     } else if !to.is_null() {
@@ -228,12 +243,12 @@ fn encode_one(thread: &mut Thread, to: Ptr, capacity: u64, unit: u16) -> Result<
 }
 
 /// A null destination asks whether the encoding has shift states, and none has.
-fn encode(thread: &mut Thread, to: Ptr, unit: u16) -> Result<Posix> {
-    Ok(Posix(if to.is_null() { 0 } else { encode_one(thread, to, UNLIMITED, unit)? as i32 }))
+fn encode(thread: &mut Thread, to: Ptr, unit: u16, choice: Choice) -> Result<Posix> {
+    Ok(Posix(if to.is_null() { 0 } else { encode_one(thread, to, UNLIMITED, unit, choice)? as i32 }))
 }
 
 fn encode_restartable(thread: &mut Thread, to: Ptr, unit: u16) -> Result<Posix<SignedWord>> {
-    Ok(Posix(SignedWord(encode_one(thread, to, UNLIMITED, if to.is_null() { 0 } else { unit })?)))
+    Ok(Posix(SignedWord(encode_one(thread, to, UNLIMITED, if to.is_null() { 0 } else { unit }, Choice::CURRENT)?)))
 }
 
 fn encode_checked<Length: Argument + Value>(
@@ -242,8 +257,9 @@ fn encode_checked<Length: Argument + Value>(
     to: Ptr,
     capacity: Capacity,
     unit: u16,
+    choice: Choice,
 ) -> Result<Code> {
-    let result = encode_one(thread, to, capacity.0, unit);
+    let result = encode_one(thread, to, capacity.0, unit, choice);
     let stored = *result.as_ref().unwrap_or(&-1) as u64;
     length.write_optional(thread.memory(), Length::from_bits(stored, thread.width()))?;
     result.and(DONE)

@@ -10,7 +10,7 @@ use crate::windows::crt::{CRT, UCRT};
 pub const FAMILIES: [Family; 2] = [
     exports! { cdecl in CRT:
         _control87 = change_control;
-        _controlfp = change_portable_control;
+        _controlfp | _set_controlfp = change_portable_control;
         _controlfp_s = change_control_checked;
         __control87_2 = change_both_controls, only(Width::Bits32);
         _statusfp = status;
@@ -21,6 +21,8 @@ pub const FAMILIES: [Family; 2] = [
     exports! { cdecl in UCRT:
         _set_FMA3_enable = decline_variant, only(Width::Bits64);
         _get_FMA3_enable = decline_variant, only(Width::Bits64);
+        _statusfp2 = both_statuses, only(Width::Bits32);
+        _except1 = report_exception, partial("an unmasked exception is not raised");
         fegetround = rounding;
         fesetround = set_rounding;
         __fpe_flt_rounds = rounding_as_flt_rounds;
@@ -132,6 +134,20 @@ fn change_both_controls(thread: &mut Thread, value: u32, mask: u32, x87: Ptr<u32
         None => thread.cpu.mxcsr = before.1,
     }
     Ok(true)
+}
+
+fn both_statuses(thread: &mut Thread, x87: Ptr<u32>, sse: Ptr<u32>) -> Result<()> {
+    x87.write_optional(thread.memory(), from_hardware(thread.cpu.x87.status.into()))?;
+    Ok(sse.write_optional(thread.memory(), from_hardware(thread.cpu.mxcsr))?)
+}
+
+/// What the compiler's conversions to integers call when a value is out of range.
+fn report_exception(thread: &mut Thread, raised: u32, _operation: u32, _operand: f64, result: f64) -> Result<f64> {
+    /// The caller's bits for overflow, underflow, division by zero, invalid and inexact, as the runtime's.
+    const FLAGS: [u32; 5] = [4, 2, 8, 0x10, 1];
+    let raised: u32 = (0..).zip(FLAGS).filter(|(index, _)| raised >> index & 1 != 0).map(|(_, flag)| flag).sum();
+    thread.cpu.mxcsr |= to_hardware(raised);
+    Ok(result)
 }
 
 fn status(thread: &mut Thread) -> Result<u32> {

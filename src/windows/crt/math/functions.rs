@@ -1,7 +1,6 @@
 //! Functions from reals to a real, in each of the ways that compilers call them.
 
-use crate::cpu::Cpu;
-use crate::memory::{Ptr, Width};
+use crate::memory::{Ptr, Value, Width};
 use crate::windows::Thread;
 use crate::windows::api::{Family, Result, exports};
 use crate::windows::crt::errors::{EDOM, ERANGE, set_errno};
@@ -79,84 +78,84 @@ pub const FAMILIES: [Family; 2] = [
         _y1 = unary<Y1, f64>;
         _jn = bessel<true>;
         _yn = bessel<false>;
+        __libm_sse2_acos = in_vectors<Acos, f64>, only(Width::Bits32);
+        __libm_sse2_acosf = in_vectors<Acos, f32>, only(Width::Bits32);
+        __libm_sse2_asin = in_vectors<Asin, f64>, only(Width::Bits32);
+        __libm_sse2_asinf = in_vectors<Asin, f32>, only(Width::Bits32);
+        __libm_sse2_atan = in_vectors<Atan, f64>, only(Width::Bits32);
+        __libm_sse2_atanf = in_vectors<Atan, f32>, only(Width::Bits32);
+        __libm_sse2_cos = in_vectors<Cos, f64>, only(Width::Bits32);
+        __libm_sse2_cosf = in_vectors<Cos, f32>, only(Width::Bits32);
+        __libm_sse2_exp = in_vectors<Exp, f64>, only(Width::Bits32);
+        __libm_sse2_expf = in_vectors<Exp, f32>, only(Width::Bits32);
+        __libm_sse2_log = in_vectors<Log, f64>, only(Width::Bits32);
+        __libm_sse2_logf = in_vectors<Log, f32>, only(Width::Bits32);
+        __libm_sse2_log10 = in_vectors<Log10, f64>, only(Width::Bits32);
+        __libm_sse2_log10f = in_vectors<Log10, f32>, only(Width::Bits32);
+        __libm_sse2_pow = in_vectors<Pow, f64>, only(Width::Bits32);
+        __libm_sse2_powf = in_vectors<Pow, f32>, only(Width::Bits32);
+        __libm_sse2_sin = in_vectors<Sin, f64>, only(Width::Bits32);
+        __libm_sse2_sinf = in_vectors<Sin, f32>, only(Width::Bits32);
+        __libm_sse2_tan = in_vectors<Tan, f64>, only(Width::Bits32);
+        __libm_sse2_tanf = in_vectors<Tan, f32>, only(Width::Bits32);
+        __libm_sse2_atan2 = in_vectors<Atan2, f64>, only(Width::Bits32);
         __setusermatherr = set_error_handler, partial("the handler is never called");
     },
     exports! { cdecl in UCRT:
-        acosh = unary<Acosh, f64>;
+        acosh | acoshl = unary<Acosh, f64>;
         acoshf = unary<Acosh, f32>;
-        asinh = unary<Asinh, f64>;
+        asinh | asinhl = unary<Asinh, f64>;
         asinhf = unary<Asinh, f32>;
-        atanh = unary<Atanh, f64>;
+        atanh | atanhl = unary<Atanh, f64>;
         atanhf = unary<Atanh, f32>;
-        cbrt = unary<Cbrt, f64>;
+        cbrt | cbrtl = unary<Cbrt, f64>;
         cbrtf = unary<Cbrt, f32>;
-        erf = unary<Erf, f64>;
+        erf | erfl = unary<Erf, f64>;
         erff = unary<Erf, f32>;
-        erfc = unary<Erfc, f64>;
+        erfc | erfcl = unary<Erfc, f64>;
         erfcf = unary<Erfc, f32>;
-        exp2 = unary<Exp2, f64>;
+        exp2 | exp2l = unary<Exp2, f64>;
         exp2f = unary<Exp2, f32>;
-        expm1 = unary<Expm1, f64>;
+        expm1 | expm1l = unary<Expm1, f64>;
         expm1f = unary<Expm1, f32>;
-        lgamma = unary<Lgamma, f64>;
+        lgamma | lgammal = unary<Lgamma, f64>;
         lgammaf = unary<Lgamma, f32>;
-        tgamma = unary<Tgamma, f64>;
+        tgamma | tgammal = unary<Tgamma, f64>;
         tgammaf = unary<Tgamma, f32>;
-        log1p = unary<Log1p, f64>;
+        log1p | log1pl = unary<Log1p, f64>;
         log1pf = unary<Log1p, f32>;
-        log2 = unary<Log2, f64>;
+        log2 | log2l = unary<Log2, f64>;
         log2f = unary<Log2, f32>;
-        logb = unary<Logb, f64>;
+        logb | logbl = unary<Logb, f64>;
         logbf = unary<Logb, f32>;
-        round = unary<Round, f64>;
+        round | roundl = unary<Round, f64>;
         roundf = unary<Round, f32>;
-        trunc = unary<Trunc, f64>;
+        trunc | truncl = unary<Trunc, f64>;
         truncf = unary<Trunc, f32>;
-        copysign = binary<Copysign, f64>;
+        copysign | copysignl = binary<Copysign, f64>;
         copysignf = binary<Copysign, f32>;
-        fdim = binary<Fdim, f64>;
+        fdim | fdiml = binary<Fdim, f64>;
         fdimf = binary<Fdim, f32>;
-        fmax = binary<Fmax, f64>;
+        fmax | fmaxl = binary<Fmax, f64>;
         fmaxf = binary<Fmax, f32>;
-        fmin = binary<Fmin, f64>;
+        fmin | fminl = binary<Fmin, f64>;
         fminf = binary<Fmin, f32>;
-        remainder = binary<Remainder, f64>;
+        remainder | remainderl = binary<Remainder, f64>;
         remainderf = binary<Remainder, f32>;
         hypot = binary<Hypot, f64>;
-        fma = multiply_add;
-        fmal = multiply_add;
-        acoshl = unary<Acosh, f64>;
-        asinhl = unary<Asinh, f64>;
-        atanhl = unary<Atanh, f64>;
-        cbrtl = unary<Cbrt, f64>;
-        erfl = unary<Erf, f64>;
-        erfcl = unary<Erfc, f64>;
-        exp2l = unary<Exp2, f64>;
-        expm1l = unary<Expm1, f64>;
-        lgammal = unary<Lgamma, f64>;
-        tgammal = unary<Tgamma, f64>;
-        log1pl = unary<Log1p, f64>;
-        log2l = unary<Log2, f64>;
-        logbl = unary<Logb, f64>;
-        roundl = unary<Round, f64>;
-        truncl = unary<Trunc, f64>;
-        copysignl = binary<Copysign, f64>;
-        fdiml = binary<Fdim, f64>;
-        fmaxl = binary<Fmax, f64>;
-        fminl = binary<Fmin, f64>;
-        remainderl = binary<Remainder, f64>;
+        fma | fmal = multiply_add;
         fmaf = multiply_add_float;
-        _libm_sse2_acos_precise = in_vectors<Acos>, only(Width::Bits32);
-        _libm_sse2_asin_precise = in_vectors<Asin>, only(Width::Bits32);
-        _libm_sse2_atan_precise = in_vectors<Atan>, only(Width::Bits32);
-        _libm_sse2_cos_precise = in_vectors<Cos>, only(Width::Bits32);
-        _libm_sse2_exp_precise = in_vectors<Exp>, only(Width::Bits32);
-        _libm_sse2_log_precise = in_vectors<Log>, only(Width::Bits32);
-        _libm_sse2_log10_precise = in_vectors<Log10>, only(Width::Bits32);
-        _libm_sse2_pow_precise = in_vectors<Pow>, only(Width::Bits32);
-        _libm_sse2_sin_precise = in_vectors<Sin>, only(Width::Bits32);
-        _libm_sse2_sqrt_precise = in_vectors<Sqrt>, only(Width::Bits32);
-        _libm_sse2_tan_precise = in_vectors<Tan>, only(Width::Bits32);
+        _libm_sse2_acos_precise = in_vectors<Acos, f64>, only(Width::Bits32);
+        _libm_sse2_asin_precise = in_vectors<Asin, f64>, only(Width::Bits32);
+        _libm_sse2_atan_precise = in_vectors<Atan, f64>, only(Width::Bits32);
+        _libm_sse2_cos_precise = in_vectors<Cos, f64>, only(Width::Bits32);
+        _libm_sse2_exp_precise = in_vectors<Exp, f64>, only(Width::Bits32);
+        _libm_sse2_log_precise = in_vectors<Log, f64>, only(Width::Bits32);
+        _libm_sse2_log10_precise = in_vectors<Log10, f64>, only(Width::Bits32);
+        _libm_sse2_pow_precise = in_vectors<Pow, f64>, only(Width::Bits32);
+        _libm_sse2_sin_precise = in_vectors<Sin, f64>, only(Width::Bits32);
+        _libm_sse2_sqrt_precise = in_vectors<Sqrt, f64>, only(Width::Bits32);
+        _libm_sse2_tan_precise = in_vectors<Tan, f64>, only(Width::Bits32);
     },
 ];
 
@@ -276,11 +275,10 @@ fn on_x87<Op: Operation>(thread: &mut Thread) -> Result<f64> {
 }
 
 /// The operands are in XMM0 and XMM1, and the result goes to XMM0.
-fn in_vectors<Op: Operation>(thread: &mut Thread) -> Result<()> {
-    let operand = |cpu: &Cpu, index: usize| f64::from_le_bytes(std::array::from_fn(|byte| cpu.vectors[index][byte]));
-    let (x, y) = (operand(&thread.cpu, 0), operand(&thread.cpu, Op::BINARY.into()));
-    let result = binary::<Op, f64>(thread, x, y)?;
-    thread.cpu.vectors[0][..8].copy_from_slice(&result.to_le_bytes());
+fn in_vectors<Op: Operation, R: Real + Value>(thread: &mut Thread) -> Result<()> {
+    let (size, width) = (size_of::<R>(), thread.width());
+    let [x, y] = [0, Op::BINARY.into()].map(|index: usize| R::decode(&thread.cpu.vectors[index][..size], width));
+    binary::<Op, R>(thread, x, y)?.encode(&mut thread.cpu.vectors[0][..size], width);
     Ok(())
 }
 

@@ -17,6 +17,7 @@ pub const FAMILIES: [Family; 2] = [
         frexp = fraction_and_exponent;
         ldexp = scale<f64>;
         _scalb = scale<f64>;
+        _scalbf = scale<f32>;
         modf = whole_and_fraction<f64>;
         modff = whole_and_fraction<f32>;
         _nextafter = next_double;
@@ -31,11 +32,8 @@ pub const FAMILIES: [Family; 2] = [
         _ftol2_sse = truncate_x87, only(Width::Bits32);
     },
     exports! { cdecl in UCRT:
-        scalbn = scale<f64>;
-        scalbln = scale<f64>;
-        scalbnf = scale<f32>;
-        scalblnf = scale<f32>;
-        scalbnl = scale<f64>;
+        scalbn | scalbnl | scalbln | scalblnl = scale<f64>;
+        scalbnf | scalblnf = scale<f32>;
         ilogbl = exponent<f64>;
         nextafterl = next_double;
         rintl = to_integral<f64>;
@@ -49,10 +47,11 @@ pub const FAMILIES: [Family; 2] = [
         ilogb = exponent<f64>;
         ilogbf = exponent<f32>;
         nextafter = next_double;
-        nexttoward = next_double;
+        nexttoward | nexttowardl = next_double;
+        nexttowardf = next_float_toward;
         nextafterf = next_float;
-        remquo = remainder_and_quotient<f64>;
-        nan = quiet_nan<f64>;
+        remquo | remquol = remainder_and_quotient<f64>;
+        nan | nanl = quiet_nan<f64>;
         nanf = quiet_nan<f32>;
         rint = to_integral<f64>;
         rintf = to_integral<f32>;
@@ -114,6 +113,11 @@ fn next_double(thread: &mut Thread, from: f64, toward: f64) -> Result<f64> {
 
 fn next_float(thread: &mut Thread, from: f32, toward: f32) -> Result<f32> {
     stepped(thread, libm::nextafterf(from, toward), from.into(), toward.into())
+}
+
+fn next_float_toward(thread: &mut Thread, from: f32, toward: f64) -> Result<f32> {
+    let direction = if toward == f64::from(from) { toward } else { (toward - f64::from(from)) * f64::INFINITY };
+    stepped(thread, libm::nextafterf(from, direction as f32), from.into(), toward)
 }
 
 fn remainder_and_quotient<R: Real>(thread: &mut Thread, x: R, y: R, quotient: Ptr<i32>) -> Result<R> {

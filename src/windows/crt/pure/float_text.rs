@@ -201,6 +201,14 @@ pub fn legacy_special(value: f64, style: Style) -> Text {
     text
 }
 
+/// Puts a locale's decimal point in the place of C's.
+#[inline]
+pub fn localize(text: &mut [u8], point: u8) {
+    if point != b'.' {
+        text.iter_mut().filter(|byte| **byte == b'.').for_each(|byte| *byte = point);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -118,14 +118,19 @@ impl Real for f32 {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Notation {
+    /// Admits hexadecimal, `inf` and `nan`, which msvcrt predates. It takes Fortran's `d` for `e` instead.
+    pub c99: bool,
+    pub point: u8,
+}
+
 /// The number, and whether it overflowed or underflowed to zero.
-///
-/// `c99` admits hexadecimal, `inf` and `nan`, which msvcrt predates. It takes Fortran's `d` for `e` instead.
-pub fn parse_float<R: Real>(source: &mut impl Source, c99: bool) -> Option<(R, bool)> {
+pub fn parse_float<R: Real>(source: &mut impl Source, notation: Notation) -> Option<(R, bool)> {
     let negative = source.take(b"+-") == Some(b'-');
-    let (magnitude, out_of_range) = match c99.then(|| source.take(b"in")).flatten() {
+    let (magnitude, out_of_range) = match notation.c99.then(|| source.take(b"in")).flatten() {
         Some(initial) => (R::from_double(parse_name(source, initial)?), false),
-        None => parse_finite::<R>(source, c99)?,
+        None => parse_finite::<R>(source, notation)?,
     };
     Some((if negative { -magnitude } else { magnitude }, out_of_range))
 }
@@ -145,7 +150,7 @@ fn parse_name(source: &mut impl Source, initial: u8) -> Option<f64> {
     Some(if infinite { f64::INFINITY } else { NAN })
 }
 
-fn parse_finite<R: Real>(source: &mut impl Source, c99: bool) -> Option<(R, bool)> {
+fn parse_finite<R: Real>(source: &mut impl Source, Notation { c99, point }: Notation) -> Option<(R, bool)> {
     /// Later digits only matter in whether any is non-zero.
     const DECISIVE_DIGITS: usize = 800;
     const HUGE_EXPONENT: i64 = 20_000;
@@ -169,7 +174,7 @@ fn parse_finite<R: Real>(source: &mut impl Source, c99: bool) -> Option<(R, bool
             } else if digit != 0 || !digits.is_empty() {
                 digits.push(char::from_digit(digit, radix)? as u8);
             }
-        } else if !in_fraction && source.take(b".").is_some() {
+        } else if !in_fraction && source.take(&[point]).is_some() {
             in_fraction = true;
         } else {
             break;
@@ -211,7 +216,7 @@ mod tests {
     }
 
     fn double(text: &str) -> Option<(f64, bool)> {
-        parse_float(&mut text.as_bytes(), true)
+        parse_float(&mut text.as_bytes(), Notation { c99: true, point: b'.' })
     }
 
     #[test]

@@ -21,6 +21,8 @@ bitflags::bitflags! {
         const LEGACY_MSVCRT = 8;
         const THREE_DIGIT_EXPONENTS = 0x10;
         const STANDARD_ROUNDING = 0x20;
+        /// Not Microsoft's: the `_p` functions, which take `%2$s`.
+        const POSITIONAL = 1 << 63;
     }
 }
 
@@ -43,6 +45,7 @@ impl From<PageFault> for Error {
 /// The arguments of a call, and what they point to.
 pub trait Arguments<U: Unit> {
     fn pointer_size(&self) -> u8;
+    fn decimal_point(&self) -> u8;
     /// The next argument, which takes 4 or 8 bytes. Bits beyond that size are arbitrary.
     fn next(&mut self, size: u8) -> Result<u64, PageFault>;
     /// At most `limit` units of output from the narrow or wide string at `address`.
@@ -88,6 +91,14 @@ impl<U: Unit> Cursor<'_, U> {
         number
     }
 
+    /// Takes `2$` and returns 1.
+    fn position(&mut self) -> Option<usize> {
+        let mut ahead = Cursor(self.0);
+        let index = ahead.number()?.checked_sub(1).filter(|_| ahead.eat(b"$"))?;
+        self.0 = ahead.0;
+        Some(index)
+    }
+
     /// In msvcrt, `F` and `N` are the far and near prefixes of 16-bit code, and mean nothing.
     pub fn size(&mut self, pointer_size: u8, legacy: bool) -> Size {
         let mut size = Size::default();
@@ -131,6 +142,10 @@ struct Printer<'a, U: Unit, A> {
     output: &'a mut Output<U>,
     arguments: &'a mut A,
     options: Options,
+    /// Every argument, if the format numbers them.
+    numbered: Vec<u64>,
+    /// The number that the specification gives its value.
+    position: Option<usize>,
 }
 
 /// Appends the formatted text to `output`. After an error, `output` holds what came before it.
@@ -140,7 +155,12 @@ pub fn format<U: Unit>(
     arguments: &mut impl Arguments<U>,
     options: Options,
 ) -> Result<(), Error> {
-    let (mut printer, mut cursor) = (Printer { output, arguments, options }, Cursor(format));
+    let sizes = match options.contains(Options::POSITIONAL) {
+        true => numbered_sizes(format, arguments.pointer_size(), options)?,
+        false => Vec::new(),
+    };
+    let numbered = sizes.into_iter().map(|size| arguments.next(size)).collect::<Result<_, _>>()?;
+    let (mut printer, mut cursor) = (Printer { output, arguments, options, numbered, position: None }, Cursor(format));
     while let Some(percent) = cursor.0.iter().position(|unit| unit.is(b'%')) {
         printer.output.extend_from_slice(&cursor.0[..percent]);
         cursor.0 = &cursor.0[percent + 1..];
@@ -153,8 +173,65 @@ pub fn format<U: Unit>(
     Ok(())
 }
 
+/// The sizes of the arguments that a format refers to by number. All must be known, to find each on the stack.
+fn numbered_sizes<U: Unit>(format: &[U], pointer_size: u8, options: Options) -> Result<Vec<u8>, Error> {
+    const MAX_ARGUMENTS: usize = 100;
+    let (mut cursor, mut sizes) = (Cursor(format), Vec::new());
+    let mut note = |position: Option<usize>, size| match position {
+        Some(MAX_ARGUMENTS..) => Err(Error::Invalid),
+        Some(index) => {
+            sizes.resize(sizes.len().max(index + 1), None);
+            sizes[index] = Some(size);
+            Ok(())
+        }
+        None => Ok(()),
+    };
+    while let Some(unit) = cursor.next_unit() {
+        if !unit.is(b'%') || cursor.eat(b"%") {
+            continue;
+        }
+        let position = cursor.position();
+        while let Some(modifier @ (b'-' | b'+' | b' ' | b'#' | b'.' | b'*' | b'0'..=b'9')) =
+            cursor.0.first().map(|it| it.ascii())
+        {
+            cursor.next_unit();
+            if modifier == b'*' {
+                note(cursor.position(), 4)?;
+            }
+        }
+        let integer = cursor.size(pointer_size, options.contains(Options::LEGACY_MSVCRT)).bytes.unwrap_or(4).max(4);
+        let size = match cursor.next_unit().map(|unit| unit.ascii().to_ascii_lowercase()) {
+            Some(b'e' | b'f' | b'g' | b'a') => 8,
+            Some(b's' | b'z' | b'p' | b'n') => pointer_size,
+            _ => integer,
+        };
+        note(position, size)?;
+    }
+    sizes.into_iter().collect::<Option<_>>().ok_or(Error::Invalid)
+}
+
 impl<U: Unit, A: Arguments<U>> Printer<'_, U, A> {
+    #[inline]
+    fn position(&self, cursor: &mut Cursor<U>) -> Option<usize> {
+        if self.numbered.is_empty() { None } else { cursor.position() }
+    }
+
+    /// Either every argument of a format has a number, or none has.
+    #[inline]
+    fn argument(&mut self, position: Option<usize>, size: u8) -> Result<u64, Error> {
+        if self.numbered.is_empty() {
+            return Ok(self.arguments.next(size)?);
+        }
+        position.and_then(|index| self.numbered.get(index).copied()).ok_or(Error::Invalid)
+    }
+
+    #[inline]
+    fn value(&mut self, size: u8) -> Result<u64, Error> {
+        self.argument(self.position, size)
+    }
+
     fn parse(&mut self, cursor: &mut Cursor<U>) -> Result<Field, Error> {
+        self.position = self.position(cursor);
         let mut field = Field::default();
         while let Some(flag) = cursor.0.first() {
             match flag.ascii() {
@@ -168,12 +245,12 @@ impl<U: Unit, A: Arguments<U>> Printer<'_, U, A> {
             cursor.next_unit();
         }
         if cursor.eat(b"*") {
-            let width = self.arguments.next(4)? as i32;
+            let width = self.argument(self.position(cursor), 4)? as i32;
             (field.width, field.left) = (width.unsigned_abs() as usize, field.left || width < 0);
         }
         field.width = cursor.number().unwrap_or(field.width);
         if cursor.eat(b".*") {
-            field.precision = usize::try_from(self.arguments.next(4)? as i32).ok();
+            field.precision = usize::try_from(self.argument(self.position(cursor), 4)? as i32).ok();
         } else if cursor.eat(b".") {
             field.precision = Some(cursor.number().unwrap_or(0));
         }
@@ -192,7 +269,7 @@ impl<U: Unit, A: Arguments<U>> Printer<'_, U, A> {
             }
             b'e' | b'f' | b'g' | b'a' | b'E' | b'F' | b'G' | b'A' => self.float(letter, field),
             b'c' | b'C' => {
-                let code = self.arguments.next(4)?;
+                let code = self.value(4)?;
                 if wide == U::WIDE {
                     return self.pad(&field, b"", 0, &[U::truncate(code as u32)]);
                 }
@@ -201,7 +278,7 @@ impl<U: Unit, A: Arguments<U>> Printer<'_, U, A> {
             }
             b's' | b'S' | b'Z' => {
                 let limit = field.precision.unwrap_or(usize::MAX);
-                let text = match self.arguments.next(pointer_size)? {
+                let text = match self.value(pointer_size)? {
                     0 => None,
                     address if letter == b'Z' => {
                         self.arguments.counted_string(address, field.size.wide == Some(true))?
@@ -214,7 +291,7 @@ impl<U: Unit, A: Arguments<U>> Printer<'_, U, A> {
                 }
             }
             b'n' => {
-                let address = self.arguments.next(pointer_size)?;
+                let address = self.value(pointer_size)?;
                 self.arguments.store_count(address, field.size.bytes.unwrap_or(4), self.output.len() as u64)
             }
             // An unknown conversion stands for itself, as `%` does.
@@ -225,7 +302,7 @@ impl<U: Unit, A: Arguments<U>> Printer<'_, U, A> {
     fn integer(&mut self, letter: u8, mut field: Field) -> Result<(), Error> {
         let bytes = field.size.bytes.unwrap_or(4);
         let unused = 64 - 8 * u32::from(bytes);
-        let bits = self.arguments.next(bytes.max(4))? << unused;
+        let bits = self.value(bytes.max(4))? << unused;
         let (magnitude, prefix): (u64, &[u8]) = match letter {
             b'd' | b'i' => ((bits as i64 >> unused).unsigned_abs(), if (bits as i64) < 0 { b"-" } else { field.sign }),
             b'x' if field.alternate && bits != 0 => (bits >> unused, b"0x"),
@@ -247,7 +324,7 @@ impl<U: Unit, A: Arguments<U>> Printer<'_, U, A> {
     }
 
     fn float(&mut self, letter: u8, mut field: Field) -> Result<(), Error> {
-        let value = f64::from_bits(self.arguments.next(8)?);
+        let value = f64::from_bits(self.value(8)?);
         if field.precision.is_some_and(|precision| precision > MAX_OUTPUT) {
             return Err(Error::TooLong);
         }
@@ -265,6 +342,7 @@ impl<U: Unit, A: Arguments<U>> Printer<'_, U, A> {
             false if named => float_text::special_names(value).0.as_bytes().into(),
             false => float_text::legacy_special(value, style),
         };
+        float_text::localize(&mut text, self.arguments.decimal_point());
         field.zero &= !named;
         if style.conversion == b'a' && !named {
             prefix.extend_from_slice(b"0x");

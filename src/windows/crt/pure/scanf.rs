@@ -1,7 +1,7 @@
 //! The engine behind every `scanf`, narrow and wide.
 
 use super::classes::is_space;
-use super::number::{Integer, Source, parse_float};
+use super::number::{Integer, Notation, Source, parse_float};
 use super::printf::{Cursor, Size, takes_wide};
 use super::unit::Unit;
 use crate::memory::PageFault;
@@ -22,6 +22,7 @@ bitflags::bitflags! {
 /// Where the fields go. Each call takes the next pointer of the argument list.
 pub trait Targets<U> {
     fn pointer_size(&self) -> u8;
+    fn decimal_point(&self) -> u8;
     fn store_number(&mut self, bits: u64, size: u8) -> Result<(), PageFault>;
     /// Stores narrow or wide characters. Returns whether they fit.
     fn store_text(&mut self, text: &[U], wide: bool, terminated: bool, secure: bool) -> Result<bool, PageFault>;
@@ -139,7 +140,8 @@ fn convert<U: Unit>(
     options: Options,
 ) -> Result<bool, PageFault> {
     let mut integer = |radix, size| Integer::parse(input, radix).map(|number| (number.wrapped(), size));
-    let (size, c99) = (field.size.bytes.unwrap_or(4), !options.contains(Options::LEGACY_MSVCRT));
+    let size = field.size.bytes.unwrap_or(4);
+    let notation = Notation { c99: !options.contains(Options::LEGACY_MSVCRT), point: targets.decimal_point() };
     let number = match field.conversion {
         b'd' | b'u' => integer(10, size),
         b'i' => integer(0, size),
@@ -147,8 +149,8 @@ fn convert<U: Unit>(
         b'x' | b'X' => integer(16, size),
         b'p' => integer(16, targets.pointer_size()),
         b'e' | b'f' | b'g' | b'a' | b'E' | b'F' | b'G' | b'A' => match field.size.wide {
-            Some(true) => parse_float::<f64>(input, c99).map(|(value, _)| (value.to_bits(), 8)),
-            _ => parse_float::<f32>(input, c99).map(|(value, _)| (value.to_bits().into(), 4)),
+            Some(true) => parse_float::<f64>(input, notation).map(|(value, _)| (value.to_bits(), 8)),
+            _ => parse_float::<f32>(input, notation).map(|(value, _)| (value.to_bits().into(), 4)),
         },
         b's' | b'S' | b'c' | b'C' | b'[' => return characters(input, field, targets, options),
         _ => None,

@@ -6,6 +6,7 @@ use crate::windows::Thread;
 use crate::windows::api::{Family, Result, Str, exports};
 use crate::windows::crt::CRT;
 use crate::windows::crt::errors::{Code, DONE, EINVAL, ERANGE, STRUNCATE, invalid, require};
+use crate::windows::crt::locale::Choice;
 use crate::windows::crt::pure::unit::Unit;
 use crate::windows::crt::text::{self, Capacity};
 
@@ -14,25 +15,27 @@ pub const FAMILY: Family = exports! { cdecl in CRT:
     strcat_s / wcscat_s = store_whole<true>;
     strncpy_s / wcsncpy_s = store_prefix<false>;
     strncat_s / wcsncat_s = store_prefix<true>;
-    _strlwr_s / _wcslwr_s = change_case<false>;
-    _strupr_s / _wcsupr_s = change_case<true>;
+    _strlwr_s / _wcslwr_s | _strlwr_s_l / _wcslwr_s_l = change_case<false>;
+    _strupr_s / _wcsupr_s | _strupr_s_l / _wcsupr_s_l = change_case<true>;
+    _strset_s / _wcsset_s = set;
+    _strnset_s / _wcsnset_s = set_prefix;
     memcpy_s / wmemcpy_s = copy_block<true>;
     memmove_s / wmemmove_s = copy_block<false>;
 };
 
-fn refuse<U: Unit, T>(thread: &mut Thread, to: Ptr<U>, code: i32) -> Result<T> {
+pub fn refuse<U: Unit, T>(thread: &mut Thread, to: Ptr<U>, code: i32) -> Result<T> {
     to.write(thread.memory(), U::NUL)?;
     invalid(thread, code)
 }
 
 /// The length of the string in a destination, which must end inside it.
-fn length_within<U: Unit>(thread: &mut Thread, to: Ptr<U>, capacity: Capacity) -> Result<u64> {
+pub fn length_within<U: Unit>(thread: &mut Thread, to: Ptr<U>, capacity: Capacity) -> Result<u64> {
     require(thread, !to.is_null() && capacity.0 > 0)?;
     let length = text::length(thread.memory(), to, capacity.0)?;
     if length < capacity.0 { Ok(length) } else { refuse(thread, to, EINVAL) }
 }
 
-fn store_whole<U: Unit, const APPEND: bool>(
+pub fn store_whole<U: Unit, const APPEND: bool>(
     thread: &mut Thread,
     to: Ptr<U>,
     capacity: Capacity,
@@ -67,9 +70,23 @@ fn store_prefix<U: Unit, const APPEND: bool>(
     Ok(Code(if truncated { STRUNCATE } else { 0 }))
 }
 
-fn change_case<U: Unit, const UPPER: bool>(thread: &mut Thread, text: Str<U>, capacity: Capacity) -> Result<Code> {
+fn change_case<U: Unit, const UPPER: bool>(
+    thread: &mut Thread,
+    text: Str<U>,
+    capacity: Capacity,
+    choice: Choice,
+) -> Result<Code> {
     length_within(thread, text.0, capacity)?;
-    copy::change_case::<U, UPPER>(thread, text).and(DONE)
+    copy::change_case::<U, UPPER>(thread, text, choice).and(DONE)
+}
+
+fn set<U: Unit>(thread: &mut Thread, text: Str<U>, capacity: Capacity, unit: U) -> Result<Code> {
+    set_prefix(thread, text, capacity, unit, capacity)
+}
+
+fn set_prefix<U: Unit>(thread: &mut Thread, text: Str<U>, capacity: Capacity, unit: U, count: Word) -> Result<Code> {
+    length_within(thread, text.0, capacity)?;
+    copy::set_prefix(thread, text, unit, count).and(DONE)
 }
 
 fn copy_block<U: Unit, const CLEARS: bool>(

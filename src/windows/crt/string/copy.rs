@@ -4,21 +4,22 @@ use crate::memory::{Ptr, Word};
 use crate::windows::Thread;
 use crate::windows::api::{Family, Result, Str, exports};
 use crate::windows::crt::errors::require;
+use crate::windows::crt::locale::Choice;
 use crate::windows::crt::pure::unit::Unit;
 use crate::windows::crt::text::{self, UNLIMITED};
-use crate::windows::crt::{CRT, allocator, locale};
+use crate::windows::crt::{CRT, allocator};
 
 pub const FAMILY: Family = exports! { cdecl in CRT:
-        strcpy / wcscpy = copy;
-        strncpy / wcsncpy = copy_padded;
-        strcat / wcscat = append;
-        strncat / wcsncat = append_prefix;
-        _strlwr / _wcslwr = change_case<false>;
-        _strupr / _wcsupr = change_case<true>;
-        _strdup / _wcsdup = duplicate;
-        _strrev / _wcsrev = reverse;
-        _strset / _wcsset = set;
-        _strnset / _wcsnset = set_prefix;
+    strcpy / wcscpy = copy;
+    strncpy / wcsncpy = copy_padded;
+    strcat / wcscat = append;
+    strncat / wcsncat = append_prefix;
+    _strlwr / _wcslwr | _strlwr_l / _wcslwr_l = change_case<false>;
+    _strupr / _wcsupr | _strupr_l / _wcsupr_l = change_case<true>;
+    _strdup / _wcsdup = duplicate;
+    _strrev / _wcsrev = reverse;
+    _strset / _wcsset = set;
+    _strnset / _wcsnset = set_prefix;
 };
 
 /// Copies at most `limit` units, without the terminator. Returns their number.
@@ -33,7 +34,7 @@ pub fn copy<U: Unit>(thread: &mut Thread, to: Ptr<U>, from: Str<U>) -> Result<Pt
     Ok(to)
 }
 
-pub fn copy_padded<U: Unit>(thread: &mut Thread, to: Ptr<U>, from: Str<U>, count: Word) -> Result<Ptr<U>> {
+fn copy_padded<U: Unit>(thread: &mut Thread, to: Ptr<U>, from: Str<U>, count: Word) -> Result<Ptr<U>> {
     let length = copy_units(thread, to, from, count.0)?;
     thread.memory().fill(text::advance(to, length).address(), 0, (count.0 - length).saturating_mul(U::SIZE))?;
     Ok(to)
@@ -43,7 +44,7 @@ pub fn append<U: Unit>(thread: &mut Thread, to: Ptr<U>, from: Str<U>) -> Result<
     append_prefix(thread, to, from, Word(UNLIMITED))
 }
 
-pub fn append_prefix<U: Unit>(thread: &mut Thread, to: Ptr<U>, from: Str<U>, limit: Word) -> Result<Ptr<U>> {
+fn append_prefix<U: Unit>(thread: &mut Thread, to: Ptr<U>, from: Str<U>, limit: Word) -> Result<Ptr<U>> {
     let end = text::advance(to, text::length(thread.memory(), to, UNLIMITED)?);
     text::advance(end, copy_units(thread, end, from, limit.0)?).write(thread.memory(), U::NUL)?;
     Ok(to)
@@ -54,7 +55,7 @@ pub fn duplicate<U: Unit>(thread: &mut Thread, text: Str<U>) -> Result<Ptr<U>> {
 }
 
 /// Writes only if something changes, so that a constant that is already right may be passed.
-fn edit<U: Unit>(thread: &mut Thread, text: Str<U>, change: impl FnOnce(&mut [U])) -> Result<Ptr<U>> {
+pub fn edit<U: Unit>(thread: &mut Thread, text: Str<U>, change: impl FnOnce(&mut [U])) -> Result<Ptr<U>> {
     require(thread, !text.is_null())?;
     let before = text.units(thread.memory())?;
     let mut after = before.clone();
@@ -62,12 +63,12 @@ fn edit<U: Unit>(thread: &mut Thread, text: Str<U>, change: impl FnOnce(&mut [U]
     Ok(if after == before { text.0 } else { text::write(thread.memory(), text.0, &after)? })
 }
 
-pub fn change_case<U: Unit, const UPPER: bool>(thread: &mut Thread, text: Str<U>) -> Result<Ptr<U>> {
-    let locale = locale::current(thread)?;
-    edit(thread, text, |units| units.iter_mut().for_each(|unit| *unit = locale.change_case(*unit, UPPER)))
+pub fn change_case<U: Unit, const UPPER: bool>(thread: &mut Thread, text: Str<U>, choice: Choice) -> Result<Ptr<U>> {
+    let locale = choice.locale(thread)?;
+    edit(thread, text, |units| locale.change_case_of_text(units, UPPER))
 }
 
-pub fn reverse<U: Unit>(thread: &mut Thread, text: Str<U>) -> Result<Ptr<U>> {
+fn reverse<U: Unit>(thread: &mut Thread, text: Str<U>) -> Result<Ptr<U>> {
     edit(thread, text, <[U]>::reverse)
 }
 
@@ -75,6 +76,6 @@ fn set<U: Unit>(thread: &mut Thread, text: Str<U>, unit: U) -> Result<Ptr<U>> {
     set_prefix(thread, text, unit, Word(UNLIMITED))
 }
 
-fn set_prefix<U: Unit>(thread: &mut Thread, text: Str<U>, unit: U, count: Word) -> Result<Ptr<U>> {
+pub fn set_prefix<U: Unit>(thread: &mut Thread, text: Str<U>, unit: U, count: Word) -> Result<Ptr<U>> {
     edit(thread, text, |units| units.iter_mut().take(count.0 as usize).for_each(|old| *old = unit))
 }

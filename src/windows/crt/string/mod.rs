@@ -4,5 +4,4 @@ pub mod block;
 pub mod checked;
 pub mod compare;
 pub mod copy;
-pub mod multibyte;
 pub mod search;

@@ -48,12 +48,12 @@ fn seek<U: Unit>(memory: &Memory, text: Ptr<U>, wanted: impl Fn(U) -> bool) -> R
     Ok(text::advance(text, text::scan(memory, text, UNLIMITED, find)?))
 }
 
-pub fn first<U: Unit>(thread: &mut Thread, text: Str<U>, wanted: U) -> Result<Ptr<U>> {
+fn first<U: Unit>(thread: &mut Thread, text: Str<U>, wanted: U) -> Result<Ptr<U>> {
     let found = seek(thread.memory(), text.0, |unit| unit == wanted)?;
     Ok(if found.read(thread.memory())? == wanted { found } else { Ptr::NULL })
 }
 
-pub fn last<U: Unit>(thread: &mut Thread, text: Str<U>, wanted: U) -> Result<Ptr<U>> {
+fn last<U: Unit>(thread: &mut Thread, text: Str<U>, wanted: U) -> Result<Ptr<U>> {
     let mut units = text::read_short(thread.memory(), text)?;
     units.push(U::NUL);
     let index = units.iter().rposition(|&unit| unit == wanted);
@@ -61,7 +61,7 @@ pub fn last<U: Unit>(thread: &mut Thread, text: Str<U>, wanted: U) -> Result<Ptr
 }
 
 /// Reads the text in growing windows, so that an early match in a long text costs little.
-pub fn substring<U: Unit>(thread: &mut Thread, text: Str<U>, wanted: Str<U>) -> Result<Ptr<U>> {
+fn substring<U: Unit>(thread: &mut Thread, text: Str<U>, wanted: Str<U>) -> Result<Ptr<U>> {
     const LARGEST_STEP: u64 = 1 << 16;
     let wanted = text::read_short(thread.memory(), wanted)?;
     let (mut start, mut step) = (text.0, 128 + wanted.len() as u64);
@@ -80,13 +80,13 @@ pub fn substring<U: Unit>(thread: &mut Thread, text: Str<U>, wanted: Str<U>) -> 
 }
 
 /// Counts the leading units that are `INSIDE` the set, or outside it.
-pub fn span<U: Unit, const INSIDE: bool>(thread: &mut Thread, text: Str<U>, set: Str<U>) -> Result<Word> {
+fn span<U: Unit, const INSIDE: bool>(thread: &mut Thread, text: Str<U>, set: Str<U>) -> Result<Word> {
     let set = text::read_short(thread.memory(), set)?;
     let end = seek(thread.memory(), text.0, |unit| set.contains(&unit) != INSIDE)?;
     Ok(Word((end.address() - text.0.address()) / U::SIZE))
 }
 
-pub fn first_of<U: Unit>(thread: &mut Thread, text: Str<U>, set: Str<U>) -> Result<Ptr<U>> {
+fn first_of<U: Unit>(thread: &mut Thread, text: Str<U>, set: Str<U>) -> Result<Ptr<U>> {
     let found = text::advance(text.0, span::<U, false>(thread, text, set)?.0);
     Ok(if found.read(thread.memory())? == U::NUL { Ptr::NULL } else { found })
 }
@@ -105,7 +105,7 @@ fn cut<U: Unit>(memory: &Memory, text: Str<U>, separators: Str<U>, rest: &Cell<u
     Ok(if start == end { Ptr::NULL } else { start })
 }
 
-pub fn token<U: Unit>(thread: &mut Thread, text: Str<U>, separators: Str<U>) -> Result<Ptr<U>> {
+fn token<U: Unit>(thread: &mut Thread, text: Str<U>, separators: Str<U>) -> Result<Ptr<U>> {
     let crt = Crt::of(thread)?;
     cut(thread.memory(), text, separators, &crt.tokens[usize::from(U::WIDE)])
 }

@@ -5,15 +5,18 @@
 //! `try` block a range of them. A catch block runs while the thrower's stack, and so the object, still exists.
 
 mod catch;
+mod classes;
 mod compressed;
 mod function;
 mod handler;
+mod metadata;
 mod rtti;
 mod standard;
 mod state;
 mod thrown;
 
 pub use catch::{on_search, on_unwind, scope_index_under};
+pub use classes::CLASSES;
 pub use handler::{HANDLER_4, HANDLERS, STDCALL};
 pub use rtti::RTTI;
 pub use standard::STD_EXCEPTION;

@@ -1,8 +1,11 @@
 //! `typeid` and `dynamic_cast`. The word before a class's virtual function table leads to its hierarchy.
 
 use super::super::VCRUNTIME;
+use super::super::record::Exception;
 use super::Base;
-use super::standard::{StandardException, throw_standard};
+use super::metadata::Class;
+use super::standard::throw_standard;
+use super::thrown::Thrown;
 use crate::guest_struct;
 use crate::memory::{Memory, PageFault, Ptr, Word};
 use crate::windows::api::{Family, Result, Task, exports};
@@ -12,6 +15,8 @@ pub const RTTI: Family = exports! { cdecl in VCRUNTIME:
     __RTtypeid = type_of;
     __RTDynamicCast = dynamic_cast;
     __RTCastToVoid = cast_to_void;
+    __AdjustPointer = adjust_pointer;
+    _is_exception_typeof = is_exception_of_type;
     __std_type_info_compare = compare_types;
     __std_type_info_hash = hash_type;
     __std_type_info_name = type_name;
@@ -50,31 +55,31 @@ guest_struct! {
     }
 
     /// `RTTICompleteObjectLocator`.
-    struct Locator {
+    pub struct Locator {
         /// Nonzero if the addresses are RVAs, in which case the locator's own follows.
-        is_relative: u32,
+        pub is_relative: u32,
         /// Of this virtual table's pointer in the complete object.
-        offset: u32,
+        pub offset: u32,
         /// Where a further displacement is stored during construction; 0 if none is.
-        construction_offset: u32,
-        descriptor: u32,
-        hierarchy: u32,
+        pub construction_offset: u32,
+        pub descriptor: u32,
+        pub hierarchy: u32,
     }
 
-    struct Hierarchy {
-        signature: u32,
-        attributes: u32,
-        count: u32,
+    pub struct Hierarchy {
+        pub signature: u32,
+        pub attributes: u32,
+        pub count: u32,
         /// The class itself, then its bases, depth first.
-        classes: u32,
+        pub classes: u32,
     }
 
-    struct BaseClass {
-        descriptor: u32,
+    pub struct BaseClass {
+        pub descriptor: u32,
         /// How many of the following entries are its own bases.
-        contained: u32,
-        displacement: Displacement,
-        attributes: u32,
+        pub contained: u32,
+        pub displacement: Displacement,
+        pub attributes: u32,
     }
 }
 
@@ -200,10 +205,19 @@ impl Complete {
 
 async fn type_of(task: &mut Task, object: Ptr) -> Result<Ptr<TypeDescriptor>> {
     if object.is_null() {
-        throw_standard(task, StandardException::BadTypeid).await?;
+        throw_standard(task, Class::BadTypeid).await?;
     }
     let complete = Complete::around(task.memory(), object.address())?;
     Ok(complete.base.pointer(complete.locator.descriptor))
+}
+
+fn adjust_pointer(thread: &mut Thread, object: Ptr, displacement: Ptr<Displacement>) -> Result<Word> {
+    Ok(Word(displacement.read(thread.memory())?.apply(thread.memory(), object.address())?))
+}
+
+fn is_exception_of_type(thread: &mut Thread, wanted: Ptr<TypeDescriptor>, pointers: Ptr<Exception>) -> Result<bool> {
+    let record = pointers.read(thread.memory())?.record.read(thread.memory())?;
+    Ok(Thrown::of(&record).map_or(Ok(false), |thrown| thrown.is_a(thread.memory(), wanted))?)
 }
 
 fn cast_to_void(thread: &mut Thread, object: Ptr) -> Result<Ptr> {
@@ -228,7 +242,7 @@ async fn dynamic_cast(
     let source = object.address().wrapping_sub(i64::from(vtable_offset) as u64);
     let result = Complete::around(task.memory(), object.address())?.cast(task.memory(), source, from, to)?;
     if result.is_none() && is_reference {
-        throw_standard(task, StandardException::BadCast).await?;
+        throw_standard(task, Class::BadCast).await?;
     }
     Ok(Ptr::new(result.unwrap_or(0)))
 }
@@ -246,8 +260,8 @@ fn hash_type(thread: &mut Thread, data: Ptr<TypeData>) -> Result<Word> {
     Ok(Word(width.pick(hash, hash ^ hash >> 32)))
 }
 
-/// Each name is allocated behind a link of the module's `list`, by which it is freed.
-fn type_name(thread: &mut Thread, data: Ptr<TypeData>, list: Ptr<Ptr>) -> Result<Ptr> {
+/// Each name is allocated behind a link of the module's `list`, if it has one, by which it is freed.
+pub fn type_name(thread: &mut Thread, data: Ptr<TypeData>, list: Ptr<Ptr>) -> Result<Ptr> {
     let cache = TypeData::readable_name(data, thread.width());
     if let Some(name) = cache.read(thread.memory())?.non_null() {
         return Ok(name);
@@ -256,9 +270,9 @@ fn type_name(thread: &mut Thread, data: Ptr<TypeData>, list: Ptr<Ptr>) -> Result
     let link_size = thread.width().bytes();
     let node = Ptr::<Ptr>::new(heap::allocate(&thread.process, link_size + text.len() as u64)?);
     let (memory, name) = (thread.memory(), node.byte_add(link_size).cast());
-    node.write(memory, list.read(memory)?)?;
+    node.write(memory, list.read_optional(memory)?.unwrap_or_default())?;
     memory.write_bytes(name.address(), text.as_bytes())?;
-    list.write(memory, node.cast())?;
+    list.write_optional(memory, node.cast())?;
     cache.write(memory, name)?;
     Ok(name)
 }

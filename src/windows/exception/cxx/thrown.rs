@@ -70,6 +70,11 @@ impl Thrown {
         entries.into_iter().map(|entry| self.base.pointer(entry).read(memory)).collect()
     }
 
+    pub fn is_a(&self, memory: &Memory, wanted: Ptr<TypeDescriptor>) -> Result<bool, PageFault> {
+        let is_it = |view: &Catchable| TypeDescriptor::same(memory, wanted, self.base.pointer(view.descriptor));
+        self.catchables(memory)?.iter().try_fold(false, |found, view| Ok(found || is_it(view)?))
+    }
+
     /// The view of the object that a typed clause takes, if it takes one.
     pub fn conversion(&self, memory: &Memory, catch: &Catch) -> Result<Option<Catchable>, PageFault> {
         if self.info.read(memory)?.attributes & adjective::QUALIFIERS & !catch.adjectives != 0 {
