@@ -30,7 +30,7 @@ static void writing(void) {
     SHOW("appended", S(_mbsncat)(fresh(), TABLE "z", N(1)), S(_mbsnbcat)(fresh(), "z" TABLE, N(1)));
     SHOW("checked", I(_mbsnbcpy_s)(fresh(), N(8), TABLE "z", N(2)), text, I(_mbsnbcat_s)(text, N(8), "xyz", N(2)), text);
     SHOW("whole", I(_mbscpy_s)(text, N(8), TABLE), I(_mbscat_s)(text, N(8), "z"), text);
-    SHOW("set", S(_mbsset)(fresh(), 'x'), S(_mbsnset)(fresh(), 'y', N(1)));
+    SHOW("set", S(_mbsset)(fresh(), 'x'), (S(_mbsnbset)(fresh(), 'y', N(4)), text));
     SHOW("case", S(_mbsupr)(fresh()), S(_mbslwr)(fresh()), I(_mbsupr_s)(fresh(), N(32)), text);
     SHOW("reversed", S(_mbsrev)(fresh()));
     SHOW("tokens", S(_mbstok)(fresh(), "\\"), S(_mbstok)(NULL, "\\"), S(_mbstok)(NULL, "\\"));
