@@ -12,13 +12,14 @@ use rustix::mm::{Advice, ProtFlags};
 use super::assembler::Reg;
 use crate::host::{Reservation, access};
 
-/// Offsets in the arena.
-pub const CODE: Range<u32> = 0..40 << 20;
+/// Offsets in the arena. The tables come first, so that they share a huge page with the first code.
+pub const CODE: Range<u32> = 2 * TABLE_BYTES as u32..40 << 20;
 pub const STUBS: Range<u32> = CODE.end..CODE.end + (16 << 20);
-const TABLES: Range<usize> = STUBS.end as usize..STUBS.end as usize + 2 * TABLE_BYTES;
-const MARKS: Range<usize> = TABLES.end..TABLES.end + MAX_MARKS * size_of::<Mark>();
+/// There is room for a mark at every byte of code, and for more traces than fit.
+const MARKS: usize = STUBS.end as usize;
+const ORIGINS: usize = MARKS + CODE.end as usize * size_of::<Mark>();
+const SIZE: usize = ORIGINS + CODE.end as usize * 2;
 
-pub const MAX_MARKS: usize = 4 << 20;
 const BUCKETS: usize = 1 << u16::BITS;
 const TABLE_BYTES: usize = BUCKETS * size_of::<usize>();
 const HUGE_PAGE: usize = 2 << 20;
@@ -27,13 +28,29 @@ const HUGE_PAGE: usize = 2 << 20;
 /// instruction can be started again, and so it can after a fault anywhere up to the next mark.
 #[derive(Clone, Copy, Debug)]
 pub struct Mark {
-    pub guest: u64,
-    pub host: u32,
+    /// Both are relative to the start of the trace.
+    pub guest: u16,
+    pub host: u16,
     /// What is still to be added to the guest's stack pointer.
     pub stack_delta: i16,
     /// Instructions that have run but are not yet off the budget; negative if they were charged in advance.
     pub uncharged: i8,
     pub loan: Loan,
+}
+
+/// Where a trace starts, and where its marks end.
+#[derive(Clone, Copy)]
+struct Origin {
+    guest: u64,
+    host: u32,
+    marks_end: u32,
+}
+
+/// A mark, with the absolute places that it stands for.
+pub struct Located {
+    pub mark: Mark,
+    pub guest: u64,
+    pub host: u32,
 }
 
 /// Guest registers that do not hold their values at a mark.
@@ -66,20 +83,19 @@ pub enum Table {
 pub struct Arena {
     reservation: Reservation,
     base: usize,
-    marks: AtomicUsize,
+    traces: AtomicUsize,
 }
 
 impl Arena {
     pub fn new() -> io::Result<Self> {
-        let reservation = Reservation::anywhere(MARKS.end + HUGE_PAGE)?;
+        let reservation = Reservation::anywhere(SIZE + HUGE_PAGE)?;
         let base = reservation.range().start.next_multiple_of(HUGE_PAGE);
         let data = ProtFlags::READ | ProtFlags::WRITE;
-        reservation.protect(base..base + TABLES.start, data | ProtFlags::EXEC)?;
-        reservation.protect(base + TABLES.start..base + MARKS.end, data)?;
-        // Small programs should not pay for clearing a huge page. Both hints may be refused.
-        let _ = reservation.advise(base + HUGE_PAGE..base + CODE.end as usize, Advice::LinuxHugepage);
-        let _ = reservation.advise(base + TABLES.start..base + TABLES.end, Advice::LinuxPopulateWrite);
-        Ok(Self { reservation, base, marks: AtomicUsize::new(0) })
+        reservation.protect(base..base + MARKS, data | ProtFlags::EXEC)?;
+        reservation.protect(base + MARKS..base + SIZE, data)?;
+        // Clearing a huge page costs less than faulting in the tables alone. The hint may be refused.
+        let _ = reservation.advise(base..base + CODE.end as usize, Advice::LinuxHugepage);
+        Ok(Self { reservation, base, traces: AtomicUsize::new(0) })
     }
 
     pub fn address(&self, offset: u32) -> usize {
@@ -112,7 +128,7 @@ impl Arena {
 
     /// Aligned to its own size, so that a bucket's address is made by replacing bits.
     pub fn table_address(&self, table: Table) -> usize {
-        self.base + TABLES.start + table as usize * TABLE_BYTES
+        self.base + table as usize * TABLE_BYTES
     }
 
     fn table(&self, table: Table) -> &[AtomicUsize; BUCKETS] {
@@ -137,22 +153,45 @@ impl Arena {
     }
 
     /// In order of host offset.
-    pub fn marks(&self) -> &[Mark] {
+    fn origins(&self) -> &[Origin] {
         // SAFETY: this many have been written, and they only change while no thread runs translated code.
-        unsafe { std::slice::from_raw_parts((self.base + MARKS.start) as _, self.marks.load(Ordering::Acquire)) }
+        unsafe { std::slice::from_raw_parts((self.base + ORIGINS) as _, self.traces.load(Ordering::Acquire)) }
     }
 
-    /// Only the holder of the cache's lock adds marks.
-    pub fn add_marks(&self, marks: &[Mark]) {
-        let count = self.marks.load(Ordering::Relaxed);
-        assert!(count + marks.len() <= MAX_MARKS);
-        // SAFETY: the space after the published marks is mapped and unused.
-        unsafe { ((self.base + MARKS.start) as *mut Mark).add(count).copy_from(marks.as_ptr(), marks.len()) };
-        self.marks.store(count + marks.len(), Ordering::Release);
+    fn marks_after(&self, origins: &[Origin]) -> (usize, *mut Mark) {
+        let count = origins.last().map_or(0, |origin| origin.marks_end as usize);
+        (count, ((self.base + MARKS) as *mut Mark).wrapping_add(count))
+    }
+
+    /// The last mark at or before a host offset in the same trace.
+    pub fn mark_at(&self, offset: u32) -> Option<Located> {
+        let origins = self.origins();
+        let (origin, earlier) = origins[..origins.partition_point(|origin| origin.host <= offset)].split_last()?;
+        let (first, start) = self.marks_after(earlier);
+        // SAFETY: a trace's marks are written before its origin is.
+        let marks = unsafe { std::slice::from_raw_parts(start, origin.marks_end as usize - first) };
+        let &mark = marks.iter().rfind(|mark| origin.host + u32::from(mark.host) <= offset)?;
+        Some(Located { mark, guest: origin.guest + u64::from(mark.guest), host: origin.host + u32::from(mark.host) })
+    }
+
+    /// Records a trace's marks. Only the holder of the cache's lock does this.
+    pub fn add_marks(&self, guest: u64, host: u32, marks: &[Mark]) {
+        let origins = self.origins();
+        let (count, end) = self.marks_after(origins);
+        let marks_end = count + marks.len();
+        assert!(marks_end <= CODE.end as usize && ORIGINS + size_of_val(origins) < SIZE);
+        // SAFETY: the space after the published marks and origins is mapped and unused.
+        unsafe {
+            end.copy_from(marks.as_ptr(), marks.len());
+            let origin = Origin { guest, host, marks_end: marks_end as u32 };
+            ((self.base + ORIGINS) as *mut Origin).add(origins.len()).write(origin);
+        }
+        self.traces.store(origins.len() + 1, Ordering::Release);
     }
 
     pub fn clear_marks(&self) {
-        self.marks.store(0, Ordering::Release);
-        let _ = self.reservation.advise(self.base + MARKS.start..self.base + MARKS.end, Advice::LinuxDontNeed);
+        if self.traces.swap(0, Ordering::Release) != 0 {
+            let _ = self.reservation.advise(self.base + MARKS..self.base + SIZE, Advice::LinuxDontNeed);
+        }
     }
 }

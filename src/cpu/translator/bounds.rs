@@ -4,16 +4,15 @@
 //! fault proves that its address was inside, and that knowledge follows the value through moves and additions.
 //! All arithmetic is modulo 2^64, as the guest's is.
 
-use iced_x86::{Instruction, Mnemonic, OpKind, Register};
-use smallvec::SmallVec;
-
-use super::assembler::{Address, RSP, Reg};
+use super::assembler::{Address, NO_REGISTER, RSP, Reg};
+use super::form::{Field, Outcome};
+use super::instruction::{Instruction, Memory};
 use crate::memory::Window;
 
 const UNKNOWN: u64 = u64::MAX;
 /// Between traces, the guest's stack pointer is at most this far from the window.
 const STACK_REACH: u64 = 1 << 31;
-const MAX_SUMS: usize = 8;
+const SUMS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Fact {
@@ -38,30 +37,35 @@ impl Fact {
         }
     }
 
-    fn times(self, scale: u64) -> Self {
-        if scale == 1 { self } else { Self::small(self.magnitude.saturating_mul(scale)) }
+    fn shifted(self, shift: u8) -> Self {
+        if shift == 0 { self } else { Self::small(self.magnitude.saturating_mul(1 << shift)) }
     }
 }
 
 /// The reach of `base + index * scale`, which is often known when neither register's is.
 #[derive(Clone, Copy)]
 struct Sum {
-    base: Option<Reg>,
-    index: (Reg, u8),
+    /// Without a displacement.
+    address: Address,
     reach: u64,
 }
 
 #[derive(Clone)]
 pub struct Bounds {
-    registers: [Fact; 16],
-    sums: SmallVec<[Sum; MAX_SUMS]>,
+    /// The last one is for [`NO_REGISTER`].
+    registers: [Fact; 17],
+    /// The latest that were learnt.
+    sums: [Option<Sum>; SUMS],
+    /// At least the registers that they mention, as a mask.
+    in_sums: u16,
 }
 
 impl Default for Bounds {
     fn default() -> Self {
-        let mut registers = [Fact::NONE; 16];
+        let mut registers = [Fact::NONE; _];
         registers[usize::from(RSP)].reach = STACK_REACH;
-        Self { registers, sums: SmallVec::new() }
+        registers[usize::from(NO_REGISTER)] = Fact::ZERO;
+        Self { registers, sums: [None; _], in_sums: 0 }
     }
 }
 
@@ -70,18 +74,18 @@ impl Bounds {
         self.registers[usize::from(register)]
     }
 
-    fn scaled(&self, index: Option<(Reg, u8)>) -> Fact {
-        index.map_or(Fact::ZERO, |(index, scale)| self.of(index).times(scale.into()))
-    }
-
+    #[inline(always)]
     fn evaluate(&self, address: Address) -> Fact {
-        let mut fact = address.base.map_or(Fact::ZERO, |base| self.of(base)).plus(self.scaled(address.index));
-        if let Some(sum) = self.sums.iter().find(|sum| (sum.base, Some(sum.index)) == (address.base, address.index)) {
-            fact.reach = fact.reach.min(sum.reach);
+        let mut fact = self.of(address.base);
+        if address.index != NO_REGISTER {
+            fact = fact.plus(self.of(address.index).shifted(address.shift));
+            let same = self.sums.iter().flatten().filter(|sum| sum.address == Address { displacement: 0, ..address });
+            fact.reach = same.fold(fact.reach, |reach, sum| reach.min(sum.reach));
         }
         fact.plus(Fact::small(address.displacement.unsigned_abs().into()))
     }
 
+    #[inline(always)]
     pub fn is_confined(&self, address: Address) -> bool {
         /// More than any one access covers.
         const MARGIN: u64 = 1 << 20;
@@ -94,23 +98,31 @@ impl Bounds {
     }
 
     /// Records that the address is in the window.
+    #[inline(always)]
     pub fn learn(&mut self, address: Address) {
         let reach = u64::from(address.displacement.unsigned_abs());
-        if let Some(base) = address.base {
-            let from_index = self.scaled(address.index).magnitude.saturating_add(reach);
-            let known = &mut self.registers[usize::from(base)].reach;
-            *known = from_index.min(*known);
-        }
-        let Some(index) = address.index else { return };
-        match self.sums.iter().position(|sum| (sum.base, sum.index) == (address.base, index)) {
-            Some(known) => self.sums[known].reach = self.sums[known].reach.min(reach),
-            None if self.sums.len() < MAX_SUMS => self.sums.push(Sum { base: address.base, index, reach }),
-            None => {}
+        let from_index = self.of(address.index).shifted(address.shift).magnitude.saturating_add(reach);
+        let known = &mut self.registers[usize::from(address.base)].reach;
+        *known = from_index.min(*known);
+        if address.index != NO_REGISTER {
+            let address = Address { displacement: 0, ..address };
+            let same = self.sums.iter().position(|sum| sum.is_none_or(|sum| sum.address == address));
+            self.sums[..=same.unwrap_or(SUMS - 1)].rotate_right(1);
+            self.sums[0] = Some(Sum { address, reach });
+            self.in_sums |= address.registers();
         }
     }
 
     pub fn forget(&mut self, register: Reg) {
         self.assign(register, Fact::NONE);
+    }
+
+    /// Of the registers in a mask.
+    pub fn forget_all(&mut self, mut registers: u16) {
+        while registers != 0 {
+            self.forget(registers.trailing_zeros() as Reg);
+            registers &= registers - 1;
+        }
     }
 
     pub fn assign_address(&mut self, register: Reg, address: Address) {
@@ -125,72 +137,68 @@ impl Bounds {
         );
     }
 
+    #[inline(always)]
     fn assign(&mut self, register: Reg, fact: Fact) {
         self.registers[usize::from(register)] = fact;
-        self.sums.retain(|sum| sum.base != Some(register) && sum.index.0 != register);
+        if self.in_sums & 1 << register != 0 {
+            self.in_sums &= !(1 << register);
+            for sum in &mut self.sums {
+                sum.take_if(|sum| sum.address.registers() & 1 << register != 0);
+            }
+        }
     }
 
     /// Records that the register changed by at most `amount`.
     pub fn drift(&mut self, register: Reg, amount: u64) {
         self.registers[usize::from(register)] = self.of(register).plus(Fact::small(amount));
-        for sum in &mut self.sums {
-            let weight =
-                u64::from(sum.base == Some(register)) + u64::from(sum.index.0 == register) * sum.index.1 as u64;
-            sum.reach = sum.reach.saturating_add(amount.saturating_mul(weight));
+        if self.in_sums & 1 << register != 0 {
+            for Sum { address, reach } in self.sums.iter_mut().flatten() {
+                let weight =
+                    u64::from(address.base == register) + (u64::from(address.index == register) << address.shift);
+                *reach = reach.saturating_add(amount.saturating_mul(weight));
+            }
         }
     }
 
     /// Follows an instruction that writes the registers in the mask `written`.
-    pub fn follow(&mut self, instruction: &Instruction, address: Option<Address>, mut written: u16) {
-        let destination = instruction.op0_register();
-        if instruction.op0_kind() == OpKind::Register && (destination.is_gpr64() || destination.is_gpr32()) {
-            let register = destination.number() as Reg;
-            if written & 1 << register != 0 {
-                written &= !(1 << register);
-                self.follow_result(instruction, address, register, destination.is_gpr64());
-            }
+    #[inline(always)]
+    pub fn follow(&mut self, instruction: &Instruction, written: u16) {
+        const WORD: Fact = Fact::small(1 << 32);
+        let (form, immediate, wide) = (instruction.form, instruction.immediate, instruction.space.wide);
+        let register = instruction.field(form.destination);
+        // Of an instruction between two registers.
+        let source = || self.of(instruction.field(Field::Reg) ^ instruction.field(Field::Rm) ^ register);
+        let count = if form.immediate == 0 { 1 } else { immediate as u8 & 63 };
+        match form.outcome {
+            Outcome::Unknown => return self.forget_all(written),
+            Outcome::Bits(bits) => self.assign(register, Fact::small(1 << bits)),
+            Outcome::ShiftedWord => self.assign(register, if count & 31 != 0 { WORD } else { Fact::NONE }),
+            Outcome::Constant if wide => self.assign_constant(register, immediate as u64),
+            Outcome::Mask if wide && immediate < 0 => self.drift(register, !immediate as u64),
+            Outcome::Constant | Outcome::Mask => self.assign(register, Fact::small((immediate as u32).into())),
+            Outcome::Copied => self.assign(register, source()),
+            Outcome::Address => match instruction.memory {
+                Memory::Relative(address) => self.assign_address(register, address),
+                _ => self.forget(register),
+            },
+            Outcome::Stepped => self.drift(register, 1),
+            Outcome::Offset => self.drift(register, immediate.unsigned_abs()),
+            Outcome::Sum if source().magnitude == UNKNOWN => self.assign(register, self.of(register).plus(source())),
+            Outcome::Sum | Outcome::Difference => self.drift(register, source().magnitude),
+            Outcome::ShiftedLeft => self.assign(register, self.of(register).shifted(count)),
+            Outcome::ShiftedRight => self.assign(register, Fact::small(u64::MAX >> count)),
         }
-        while written != 0 {
-            self.forget(written.trailing_zeros() as Reg);
-            written &= written - 1;
-        }
+        self.forget_all(written & !(1 << register));
     }
 
-    fn follow_result(&mut self, instruction: &Instruction, address: Option<Address>, register: Reg, wide: bool) {
-        use Mnemonic::*;
-        const WORD: Fact = Fact::small(1 << 32);
-        let source = Some(instruction.op1_register()).filter(|source: &Register| source.is_gpr64());
-        let source = source.map(|source| self.of(source.number() as Reg));
-        let constant = instruction.try_immediate(1).ok().filter(|_| instruction.op_count() == 2).map(|it| it as i64);
-        let step = constant.map(i64::unsigned_abs).or(source.map(|source| source.magnitude));
-        let fact = match (instruction.mnemonic(), wide) {
-            (Movzx, _) => Fact::small(1 << 16),
-            (Tzcnt | Lzcnt | Popcnt, _) => Fact::small(64),
-            (And, _) if let Some(mask @ 0..) = constant => Fact::small(mask as u64),
-            (Movsx | Movsxd, _) => WORD,
-            // Only those that certainly clear the upper half, whatever their operands are.
-            (
-                Mov | Lea | Add | Sub | Adc | Sbb | And | Or | Xor | Inc | Dec | Neg | Not | Bswap | Shlx | Shrx | Sarx
-                | Rorx | Bzhi | Andn | Movd | Vmovd | Pmovmskb | Vpmovmskb,
-                false,
-            ) => WORD,
-            (Shl | Shr | Sar, false) if constant.is_some_and(|count| count & 31 != 0) => WORD,
-            (Imul, false) => WORD,
-            (_, false) => Fact::NONE,
-            (Mov, _) if let Some(value) = constant => return self.assign_constant(register, value as u64),
-            (Mov, _) => source.unwrap_or(Fact::NONE),
-            (Lea, _) => address.map_or(Fact::NONE, |address| self.evaluate(address)),
-            (Inc | Dec, _) => return self.drift(register, 1),
-            (Add | Sub, _) if let Some(step) = step.filter(|&step| step != UNKNOWN) => {
-                return self.drift(register, step);
-            }
-            (Add, _) => source.map_or(Fact::NONE, |source| self.of(register).plus(source)),
-            (And, _) if let Some(mask) = constant => return self.drift(register, !mask as u64),
-            (Shl, _) if let Some(count) = constant => self.of(register).times(1 << (count & 63)),
-            (Shr, _) if let Some(count) = constant => Fact::small(u64::MAX >> (count & 63)),
-            _ => Fact::NONE,
-        };
-        self.assign(register, fact);
+    /// Keeps only what also holds in `other`.
+    pub fn weaken_to(&mut self, other: &Self) {
+        for sum in self.sums.iter_mut().flatten() {
+            sum.reach = sum.reach.max(other.evaluate(sum.address).reach);
+        }
+        for (mine, theirs) in self.registers.iter_mut().zip(&other.registers) {
+            *mine = Fact { reach: mine.reach.max(theirs.reach), magnitude: mine.magnitude.max(theirs.magnitude) };
+        }
     }
 
     /// Whether code that assumed `earlier` is right here too.
@@ -199,11 +207,6 @@ impl Bounds {
         let holds = |now: u64, then: u64| now <= then || useless(then);
         let mut registers = self.registers.iter().zip(&earlier.registers);
         registers.all(|(now, then)| holds(now.reach, then.reach) && holds(now.magnitude, then.magnitude))
-            && earlier.sums.iter().all(|sum| {
-                holds(
-                    self.evaluate(Address { base: sum.base, index: Some(sum.index), displacement: 0 }).reach,
-                    sum.reach,
-                )
-            })
+            && earlier.sums.iter().flatten().all(|sum| holds(self.evaluate(sum.address).reach, sum.reach))
     }
 }

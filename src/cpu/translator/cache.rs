@@ -6,16 +6,16 @@ use std::sync::atomic::Ordering;
 
 use rustc_hash::FxHashMap;
 
-use super::arena::{Arena, CODE, MAX_MARKS, STUBS, Table};
-use super::assembler::{Assembler, JMP, RCX, SCRATCH, frame};
+use super::arena::{Arena, CODE, STUBS, Table};
+use super::assembler::{Assembler, CAPACITY, JMP, RCX, SCRATCH, frame};
 use super::frame::slot;
 use super::gate::{Departure, reason};
 use super::pad;
 use crate::memory::{PAGE_SIZE, page_floor};
 
 const STUB_SIZE: u32 = 16;
-/// More code, marks or links than one trace has.
-const TRACE_ROOM: u32 = 32 << 10;
+/// More code or stubs than one trace has.
+const TRACE_ROOM: u32 = CAPACITY as u32;
 /// Where a return goes on from if it is not to the pad that was expected.
 pub const UNEXPECTED_RETURN: u32 = CODE.start;
 const NO_LINK: u32 = u32::MAX;
@@ -59,7 +59,7 @@ pub struct Branch {
 /// What the compiler made of a trace, besides its code.
 #[derive(Default)]
 pub struct Translation {
-    /// The guest bytes that it depends on.
+    /// The guest bytes that it depends on, its own first.
     pub sources: Vec<Range<u64>>,
     pub entries: Vec<Entry>,
     pub branches: Vec<Branch>,
@@ -127,7 +127,6 @@ impl Cache {
         *self = Self { resets: self.resets + 1, ..Self::default() };
         arena.clear_marks();
         assembler.restart(UNEXPECTED_RETURN);
-        assembler.load(true, RCX, frame(slot!(probe)));
         let first_pad = pad::select(assembler, arena, Table::Jumps);
         assembler.jump_through(first_pad);
 
@@ -148,14 +147,12 @@ impl Cache {
             assembler.load(true, RCX, frame(slot!(saved)));
             leave(assembler, Departure::new(reason, 0));
         }
-        arena.write(CODE.start, &assembler.bytes);
+        arena.write(CODE.start, assembler.bytes());
         self.end = assembler.here();
     }
 
-    pub fn is_full(&self, arena: &Arena) -> bool {
-        self.end > CODE.end - TRACE_ROOM
-            || stub(self.links.len() as u32) > STUBS.end - TRACE_ROOM
-            || arena.marks().len() > MAX_MARKS - TRACE_ROOM as usize
+    pub fn is_full(&self) -> bool {
+        self.end > CODE.end - TRACE_ROOM || stub(self.links.len() as u32) > STUBS.end - TRACE_ROOM
     }
 
     pub fn find(&self, guest: u64, arrival: Arrival) -> Option<u32> {
@@ -164,8 +161,8 @@ impl Cache {
 
     /// Makes a trace, whose code is in the assembler, reachable.
     pub fn publish(&mut self, arena: &Arena, assembler: &mut Assembler, translation: &Translation) {
-        arena.write(self.end, &assembler.bytes);
-        arena.add_marks(&translation.marks);
+        arena.write(self.end, assembler.bytes());
+        arena.add_marks(translation.sources[0].start, self.end, &translation.marks);
         self.end = assembler.here();
         let (trace, first_entry) = (self.traces.len() as u32, self.entries.len() as u32);
         for source in &translation.sources {
@@ -195,17 +192,17 @@ impl Cache {
             } else {
                 leave(assembler, departure);
             }
-            assembler.align(STUB_SIZE);
+            assembler.align(STUB_SIZE, 0);
             self.links.push(Link { site, next: NO_LINK, arrival, linked: false });
             if !self.link(arena, link, target) {
                 arena.patch(site, stub(link));
             }
         }
-        arena.write(stub(first_link), &assembler.bytes);
+        arena.write(stub(first_link), assembler.bytes());
         for entry in &translation.entries {
             let Some(table) = entry.arrival.table() else { continue };
             let bucket = arena.bucket(table, entry.guest);
-            arena.patch(pad::miss_site(arena, entry.host), first_pad(arena, table, entry.guest));
+            arena.patch(pad::miss_site(entry.host), first_pad(arena, table, entry.guest));
             bucket.store(arena.address(entry.host), Ordering::Release);
         }
     }
@@ -267,7 +264,7 @@ impl Cache {
         while pad != self.misses[table as usize] {
             let next = pad::next(arena, pad);
             if next == entry.host {
-                return arena.patch(pad::miss_site(arena, pad), after);
+                return arena.patch(pad::miss_site(pad), after);
             }
             pad = next;
         }

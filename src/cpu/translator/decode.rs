@@ -1,81 +1,91 @@
 //! Choosing the guest instructions of a trace: a straight run through branches and calls, within one page.
 
-use iced_x86::{Decoder, DecoderError, DecoderOptions, Instruction};
+use super::form::need;
+use super::instruction::{Instruction, LONGEST, LOOKAHEAD};
+use crate::cpu::CodeSpace;
 
-use super::classify::{Class, Classifier};
-use crate::cpu::{CodeSpace, HOST_CALL_LENGTH, HOST_CALL_OPCODE};
-
-pub const MAX_INSTRUCTIONS: usize = 48;
+pub const MAX_INSTRUCTIONS: usize = 60;
 const MAX_BYTES: usize = 384;
-const LONGEST_INSTRUCTION: usize = 15;
-
-#[derive(Clone, Copy)]
-pub struct Decoded {
-    pub instruction: Instruction,
-    pub class: Class,
-}
 
 pub struct Source {
     pub start: u64,
     /// Empty if the first instruction cannot be fetched.
-    pub instructions: Vec<Decoded>,
+    pub instructions: Vec<Instruction>,
     pub volatile: bool,
-    bytes: [u8; MAX_BYTES],
+    bytes: [u8; MAX_BYTES + LOOKAHEAD],
+    /// The bits of [`need`] that do not hold.
+    lacking: u16,
 }
 
-impl Default for Source {
-    fn default() -> Self {
-        Self { start: 0, instructions: Vec::new(), volatile: false, bytes: [0; MAX_BYTES] }
-    }
+/// The translator's own code needs AVX2 and BMI2; every such processor has what the allow-list takes for granted.
+pub fn host_is_supported() -> bool {
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("lzcnt")
 }
 
 impl Source {
-    pub fn decode(&mut self, code: &CodeSpace, classifier: &mut Classifier, start: u64) {
+    pub fn new(code: &CodeSpace) -> Self {
+        let conditions = [
+            (need::FMA, is_x86_feature_detected!("fma")),
+            (need::F16C, is_x86_feature_detected!("f16c")),
+            (need::MOVBE, is_x86_feature_detected!("movbe")),
+            (need::ADX, is_x86_feature_detected!("adx")),
+            (need::AES, is_x86_feature_detected!("aes")),
+            (need::PCLMULQDQ, is_x86_feature_detected!("pclmulqdq")),
+            (need::SHA, is_x86_feature_detected!("sha")),
+            (need::NO_DETERMINISM, !code.deterministic),
+            (need::LONG_MODE, code.memory.width().is_64()),
+        ];
+        let lacking = conditions.iter().filter(|(_, holds)| !holds).map(|(bit, _)| bit).sum();
+        Self { start: 0, instructions: Vec::new(), volatile: false, bytes: [0; _], lacking }
+    }
+
+    pub fn decode(&mut self, code: &CodeSpace, start: u64) {
         self.start = start;
         self.instructions.clear();
-        let Ok(fetched) = code.memory.fetch_code(start, &mut self.bytes) else { return };
+        let Ok(fetched) = code.memory.fetch_code(start, &mut self.bytes[..MAX_BYTES]) else { return };
         self.volatile = fetched.volatile;
-        self.decode_bytes(code, classifier, fetched.len, MAX_INSTRUCTIONS);
+        self.decode_bytes(code, fetched.len, MAX_INSTRUCTIONS);
         // Only an instruction that straddles the boundary may touch the next page, which may be data.
         if self.instructions.is_empty()
-            && let Some(rest) = self.bytes.get_mut(fetched.len..LONGEST_INSTRUCTION)
+            && let Some(rest) = self.bytes.get_mut(fetched.len..LONGEST)
             && let Ok(more) = code.memory.fetch_code(start + fetched.len as u64, rest)
         {
             self.volatile |= more.volatile;
-            self.decode_bytes(code, classifier, fetched.len + more.len, 1);
+            self.decode_bytes(code, fetched.len + more.len, 1);
         }
     }
 
-    fn decode_bytes(&mut self, code: &CodeSpace, classifier: &mut Classifier, len: usize, limit: usize) {
-        let stop = code.first_stop_point(self.start + 1..self.start + len as u64).unwrap_or(u64::MAX);
-        let bits = code.memory.width().bits();
-        let mut decoder = Decoder::with_ip(bits, &self.bytes[..len], self.start, DecoderOptions::NONE);
-        while self.instructions.len() < limit && decoder.ip() < stop {
-            let rest = &self.bytes[decoder.position()..len];
-            let instruction = decoder.decode();
-            let class = match decoder.last_error() {
-                DecoderError::NoMoreBytes => return,
-                DecoderError::None if rest.starts_with(&HOST_CALL_OPCODE) => Class::HostCall,
-                DecoderError::None => classifier.classify(&instruction),
-                _ => Class::Interpret,
-            };
-            self.instructions.push(Decoded { instruction, class });
-            if !class.continues() || self.volatile && class.ends_block() {
+    fn decode_bytes(&mut self, code: &CodeSpace, len: usize, limit: usize) {
+        let (width, end) = (code.memory.width(), self.start + len as u64);
+        let stop = code.first_stop_point(self.start + 1..end).unwrap_or(end);
+        // So that an instruction that is cut off parses the same way each time.
+        self.bytes[len..][..LOOKAHEAD].fill(0);
+        let mut ip = self.start;
+        while self.instructions.len() < limit && ip < stop {
+            let bytes = self.bytes[(ip - self.start) as usize..].first_chunk().expect("the buffer is padded");
+            let instruction = self.instructions.push_mut(Instruction::interpreted(ip));
+            instruction.parse(bytes, width, self.lacking);
+            ip = instruction.next_ip();
+            if ip > end {
+                self.instructions.pop();
+                return;
+            }
+            if !instruction.class.continues() || self.volatile && instruction.class.ends_block() {
                 return;
             }
         }
     }
 
     pub fn end(&self) -> u64 {
-        self.instructions.last().map_or(self.start + 1, |last| last.instruction.next_ip())
+        self.instructions.last().map_or(self.start + 1, Instruction::next_ip)
     }
 
-    pub fn bytes(&self, range: std::ops::Range<u64>) -> &[u8] {
-        &self.bytes[(range.start - self.start) as usize..(range.end - self.start) as usize]
+    /// More than the instruction at this address.
+    pub fn bytes_at(&self, ip: u64) -> &[u8; LONGEST + 1] {
+        self.bytes[(ip - self.start) as usize..].first_chunk().expect("the buffer is padded")
     }
 
-    pub fn host_call_number(&self, instruction: &Instruction) -> i32 {
-        let number = self.bytes(instruction.ip() + HOST_CALL_OPCODE.len() as u64..instruction.ip() + HOST_CALL_LENGTH);
-        i32::from_le_bytes(std::array::from_fn(|index| number[index]))
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[..(self.end() - self.start) as usize]
     }
 }

@@ -142,10 +142,9 @@ impl Dispatcher {
         const ARCH_SET_GS: libc::c_int = 0x1001;
         let memory = &self.translator.code.memory;
         let (arena, window_base) = (&raw const self.translator.arena, memory.window().base());
-        if window_base != 0 {
-            // SAFETY: neither Rust nor the C library uses GS.
-            unsafe { libc::syscall(libc::SYS_arch_prctl, ARCH_SET_GS, window_base) };
-        }
+        let gs_base = if window_base == 0 { gate::ANCHOR } else { window_base as u64 };
+        // SAFETY: neither Rust nor the C library uses GS.
+        unsafe { libc::syscall(libc::SYS_arch_prctl, ARCH_SET_GS, gs_base) };
         ATTACHED.set(Some(Attachment { frame: self.frame.get(), arena, window_base, width: memory.width() }));
         signals::set_claim(recover::claim);
         self.loaded_x87 = None;

@@ -35,7 +35,7 @@ pub struct Frame {
     pub x87_used: u8,
     /// An interrupt signal has arrived since this was cleared.
     pub kicked: u8,
-    /// The word that a bounds check loads. It holds what an indirect branch needs next: see `pad::table_base`.
+    /// The word that a bounds check loads. It has a second use: see `pad::table_base`.
     pub probe: u64,
 }
 
@@ -56,9 +56,12 @@ const _: () = assert!(offset_of!(Frame, probe) + size_of::<u64>() == size_of::<F
 
 /// Room for a signal handler on a thread that has no alternate stack.
 const STACK: usize = 128 << 10;
-const RETURNS_SIZE: usize = size_of::<usize>() << u16::BITS;
+/// Entries before the table of returns, for a return to look back by what it has popped.
+pub const RETURNS_SLACK: usize = 512;
+const RETURNS_TABLE: usize = size_of::<usize>() << u16::BITS;
+const RETURNS_SIZE: usize = RETURNS_SLACK * size_of::<usize>() + RETURNS_TABLE;
 /// The offset from the host's stack pointer of the thread's table of returns: see `pad`.
-pub const RETURNS: i32 = -((RETURNS_SIZE + STACK + STACK_OFFSET - size_of::<Frame>()) as i32);
+pub const RETURNS: i32 = -((RETURNS_TABLE + STACK + STACK_OFFSET - size_of::<Frame>()) as i32);
 
 /// Owns a [`Frame`]. Generated code and the signal handler use it too, so it is only reached through a pointer.
 pub struct FrameMemory {

@@ -45,6 +45,10 @@ impl Departure {
     }
 }
 
+/// Where GS points while the window is at host address zero and does not need it. Windows images are within a
+/// 32-bit displacement of it, so their data is reached without a register.
+pub const ANCHOR: u64 = 0x1_8000_0000;
+
 /// The flags that live in the host's flags register.
 const HOST_FLAGS: u64 = flag::ARITHMETIC | flag::DIRECTION;
 const MXCSR_STATUS: u32 = 0x3f;

@@ -2,7 +2,7 @@
 //!
 //! It restates no semantics. A *trace*, a straight run of guest code, is copied with only its addresses and its
 //! control flow rewritten (`compile`), so flags, SSE, AVX and x87 run at the hardware's speed. Traces branch to each
-//! other directly (`cache`) or through a hash table (`pad`). Whatever is not on the allow-list (`classify`) leaves for
+//! other directly (`cache`) or through a hash table (`pad`). Whatever is not on the allow-list (`form`) leaves for
 //! the interpreter, and so does any instruction that faults (`recover`): the interpreter then produces the exact
 //! guest fault, or finds that the access was only waiting for a page.
 //!
@@ -14,12 +14,13 @@ mod arena;
 mod assembler;
 mod bounds;
 mod cache;
-mod classify;
 mod compile;
 mod decode;
 mod dispatch;
+mod form;
 mod frame;
 mod gate;
+mod instruction;
 mod pad;
 mod recover;
 
@@ -30,7 +31,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 
-pub use classify::host_is_supported;
+pub use decode::host_is_supported;
 pub use dispatch::Dispatcher;
 
 use super::CodeSpace;
@@ -101,7 +102,7 @@ impl Translator {
 
     /// Drops the translations of code that has changed, and everything if the cache is full.
     fn tidy(&self, workshop: &mut Workshop) {
-        if workshop.cache.is_full(&self.arena) {
+        if workshop.cache.is_full() {
             self.reset(workshop);
         }
         if workshop.epoch == self.code.memory.code_epoch() {
@@ -118,7 +119,7 @@ impl Translator {
     fn translate(&self, Workshop { cache, compiler, .. }: &mut Workshop, guest: u64, arrival: Arrival) -> Option<u32> {
         for arrival in [arrival, Arrival::Jump] {
             if cache.find(guest, arrival).is_none() {
-                if cache.is_full(&self.arena) || !compiler.compile(&self.code, &self.arena, cache, guest, arrival) {
+                if cache.is_full() || !compiler.compile(&self.code, &self.arena, cache, guest, arrival) {
                     return None;
                 }
                 cache.publish(&self.arena, &mut compiler.assembler, &compiler.translation);

@@ -12,19 +12,14 @@
 use std::sync::LazyLock;
 
 use super::arena::{Arena, Table};
-use super::assembler::{Address, Assembler, GUEST_STACK, OPERAND_SIZE_PREFIX, Operand, RCX, RSP, Reg, SCRATCH, frame};
+use super::assembler::{Address, Assembler, GUEST_STACK, NO_REGISTER, Operand, RCX, RSP, Reg, SCRATCH, frame, prefix};
 use super::cache::UNEXPECTED_RETURN;
-use super::frame::{RETURNS, slot};
+use super::frame::{RETURNS, RETURNS_SLACK, slot};
 
 /// `loop` falls through on a match, where `jrcxz` has to jump. Only AMD's processors run it quickly.
 static LOOP_IS_FAST: LazyLock<bool> = LazyLock::new(|| std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth");
 
-const MOV_RCX_IMM64: [u8; 2] = [0x48, 0xb9];
-/// The sizes of the two ways to compute the difference, and of what follows up to the miss's displacement.
-const NEAR_DIFFERENCE: u32 = 7;
-const FAR_DIFFERENCE: u32 = 14;
-const TEST: u32 = 6;
-
+pub const JUMP_SIZE: u32 = 5;
 const ENTRY_SIZE: u8 = size_of::<usize>() as u8;
 
 /// The address of the first table in entries. Its low 16 bits are zero.
@@ -32,49 +27,72 @@ pub fn table_base(arena: &Arena) -> u64 {
     arena.table_address(Table::Jumps) as u64 / u64::from(ENTRY_SIZE)
 }
 
-/// With [`table_base`] in RCX and the target in the scratch register: the operand that holds the first pad's address.
+/// With the target in the scratch register and RCX saved: the operand that holds the first pad's address.
 pub fn select(assembler: &mut Assembler, arena: &Arena, table: Table) -> Operand {
-    assembler.raw(&[OPERAND_SIZE_PREFIX]);
+    assembler.load(true, RCX, frame(slot!(probe)));
+    assembler.raw(&[prefix::OPERAND_SIZE]);
     assembler.load(false, RCX, Operand::Reg(SCRATCH));
     let displacement = (arena.table_address(table) - arena.table_address(Table::Jumps)) as i32;
-    Operand::Host(Address { base: None, index: Some((RCX, ENTRY_SIZE)), displacement })
+    Operand::Memory(Address::word(NO_REGISTER, RCX, displacement))
 }
 
-/// The entry in the table of returns for the guest's stack pointer plus `offset`, with the help of `spare`.
-pub fn return_entry(assembler: &mut Assembler, spare: Reg, offset: i32) -> Operand {
-    const MOVZX_WORD: [u8; 2] = [0x0f, 0xb7];
-    if offset != 0 {
-        assembler.lea(false, spare, Address::at(GUEST_STACK, offset));
+/// The entry in the table of returns for the guest's stack pointer before `popped` was added, with the help of `spare`.
+/// Where the low 16 bits have just wrapped it is one that no call writes, and the return is merely unexpected.
+pub fn return_entry(assembler: &mut Assembler, spare: Reg, popped: i32) -> Operand {
+    let (stack, back) = if popped <= RETURNS_SLACK as i32 { (GUEST_STACK, popped) } else { (spare, 0) };
+    if stack == spare {
+        assembler.lea(false, spare, Address::at(GUEST_STACK, -popped));
     }
-    assembler.op(false, &MOVZX_WORD, spare, Operand::Reg(if offset != 0 { spare } else { GUEST_STACK }));
-    Operand::Host(Address { base: Some(RSP), index: Some((spare, ENTRY_SIZE)), displacement: RETURNS })
+    assembler.load_unsigned(2, spare, Operand::Reg(stack));
+    Operand::Memory(Address::word(RSP, spare, RETURNS - back * i32::from(ENTRY_SIZE)))
 }
 
 /// Pops the host's return address into the table of returns.
 pub fn record_return(assembler: &mut Assembler, spare: Reg) {
     let entry = return_entry(assembler, spare, 0);
-    assembler.op(false, &[0x8f], 0, entry);
+    assembler.op(false, 0x8f, 0, entry);
 }
 
-/// The landing pad for a guest address. It misses as a return's does, until it is put in a bucket.
-pub fn emit(assembler: &mut Assembler, guest: u64, table: Table) {
-    let offset = u64::from(*LOOP_IS_FAST).wrapping_sub(guest);
-    match i32::try_from(offset as i64) {
-        Ok(near @ ..-128) => assembler.lea(true, RCX, Address::at(SCRATCH, near)),
-        _ => {
-            assembler.raw(&MOV_RCX_IMM64);
-            assembler.raw(&offset.to_le_bytes());
-            assembler.lea(true, RCX, Address::sum(RCX, SCRATCH));
-        }
-    }
-    if *LOOP_IS_FAST {
-        // `loop` reaches only 127 bytes, so it jumps into the operand of a long no-op, which reads as a `jmp`.
-        assembler.raw(&[0xe2, 3, 0x0f, 0x1f, 0x84]);
-    } else {
-        assembler.raw(&[0xe3, 8, 0x0f, 0x1f, 0x00]);
-    }
+/// Emits a jump to where unexpected returns go, and returns its offset. A pad in a bucket has its own just before it,
+/// which is pointed at the next pad.
+pub fn unexpected_return(assembler: &mut Assembler) -> u32 {
     assembler.fixed_jump(UNEXPECTED_RETURN);
+    assembler.here() - JUMP_SIZE
+}
+
+/// The landing pad for a guest address. A mismatch goes to the jump at `miss` if that is within a short branch's
+/// reach, or else to a new one. Returns the one that it goes to.
+pub fn emit(assembler: &mut Assembler, guest: u64, table: Table, miss: Option<u32>) -> u32 {
+    const LOOP: u8 = 0xe2;
+    const JRCXZ: u8 = 0xe3;
+    const JMP_SHORT: u8 = 0xeb;
+    let offset = u64::from(*LOOP_IS_FAST).wrapping_sub(guest);
+    if let Ok(near) = i32::try_from(offset as i64) {
+        assembler.lea(true, RCX, Address::at(SCRATCH, near));
+    } else {
+        assembler.load_constant(RCX, offset);
+        assembler.lea(true, RCX, Address::sum(RCX, SCRATCH));
+    }
+    let (test, test_size) = if *LOOP_IS_FAST { ([LOOP, 0, 0], 1) } else { ([JRCXZ, 2, JMP_SHORT], 3) };
+    let end = assembler.here() + u32::from(test_size) + 1;
+    let miss = match miss.and_then(|miss| Some((miss, i8::try_from(miss.wrapping_sub(end) as i32).ok()?))) {
+        Some((miss, distance)) => {
+            assembler.first_of(&test, test_size);
+            assembler.raw(&[distance as u8]);
+            miss
+        }
+        None => {
+            if *LOOP_IS_FAST {
+                // It jumps into the operand of a long no-op, which reads as the `jmp`.
+                assembler.raw(&[LOOP, 3, 0x0f, 0x1f, 0x84]);
+            } else {
+                assembler.raw(&[JRCXZ, JUMP_SIZE as u8]);
+            }
+            unexpected_return(assembler)
+        }
+    };
     assembler.load(true, RCX, frame(slot!(saved) + pushed(table)));
+    miss
 }
 
 /// How far the host's stack pointer is below the frame on arrival through this table.
@@ -82,14 +100,12 @@ pub fn pushed(table: Table) -> i32 {
     if table == Table::Calls { size_of::<usize>() as i32 } else { 0 }
 }
 
-/// Where the displacement of the pad's jump on a mismatch is.
-pub fn miss_site(arena: &Arena, pad: u32) -> u32 {
-    let far = arena.read_word(pad).to_le_bytes().starts_with(&MOV_RCX_IMM64);
-    pad + TEST + if far { FAR_DIFFERENCE } else { NEAR_DIFFERENCE }
+/// For a pad in a bucket, where the displacement of its jump on a mismatch is.
+pub fn miss_site(pad: u32) -> u32 {
+    pad - 4
 }
 
 /// Where the pad goes on a mismatch.
 pub fn next(arena: &Arena, pad: u32) -> u32 {
-    let site = miss_site(arena, pad);
-    (site + 4).wrapping_add(arena.read_word(site))
+    pad.wrapping_add(arena.read_word(miss_site(pad)))
 }

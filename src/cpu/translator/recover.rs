@@ -7,10 +7,10 @@ use std::ffi::c_int;
 
 use libc::{REG_EFL, REG_RIP, SIGTRAP, mcontext_t};
 
-use super::arena::{Arena, Loan, Mark};
+use super::arena::{Arena, Loan, Located};
 use super::assembler::{GUEST_STACK, RCX, RDI, RSI, RSP, Reg, SCRATCH};
 use super::cache::UNEXPECTED_RETURN;
-use super::frame::{Frame, RETURNS, STACK_OFFSET};
+use super::frame::{Frame, RETURNS, RETURNS_SLACK, STACK_OFFSET};
 use super::gate::{self, Departure, reason};
 use crate::cpu::flag;
 use crate::host::signals::INTERRUPT_SIGNAL;
@@ -52,32 +52,32 @@ pub fn claim(signal: c_int, context: &mut mcontext_t) -> bool {
         }
         return arrived;
     };
-    let marks = arena.marks();
-    let mark = marks[..marks.partition_point(|mark| mark.host <= offset)].last();
     let interrupted = stepped || signal == INTERRUPT_SIGNAL;
-    match mark {
-        Some(mark) if !interrupted => leave_at(mark, reason::INTERPRET, attached, context),
-        Some(mark) if mark.host == offset => leave_at(mark, reason::KICKED, attached, context),
+    match arena.mark_at(offset) {
+        Some(place) if !interrupted => leave_at(place, reason::INTERPRET, attached, context),
+        Some(place) if place.host == offset => leave_at(place, reason::KICKED, attached, context),
         _ if interrupted => context.gregs[REG_EFL as usize] |= flag::TRAP as i64,
         _ => return false,
     }
     true
 }
 
-/// A return that no call came before finds zero in the table of returns, with the index still in RCX.
+/// A return that no call came before finds zero in the table of returns, at or shortly before the index in RCX.
 fn fill_empty_return(arena: &Arena, attached: Attachment, context: &mut mcontext_t) -> bool {
     let stack_pointer = attached.frame as usize + STACK_OFFSET;
     let empty = context.gregs[REG_RIP as usize] == 0 && context.gregs[index(RSP)] as usize == stack_pointer;
     if empty {
         let (table, onward) = (stack_pointer.wrapping_add_signed(RETURNS as isize), arena.address(UNEXPECTED_RETURN));
-        // SAFETY: the table is this thread's, and has an entry for every 16-bit index.
-        unsafe { (table as *mut usize).add(usize::from(context.gregs[index(RCX)] as u16)).write(onward) };
+        let first = (table as *mut usize).wrapping_add(usize::from(context.gregs[index(RCX)] as u16));
+        // SAFETY: the table is this thread's, and has an entry for every 16-bit index and the slack before it.
+        let entries = unsafe { std::slice::from_raw_parts_mut(first.sub(RETURNS_SLACK), RETURNS_SLACK + 1) };
+        entries.iter_mut().filter(|entry| **entry == 0).for_each(|entry| *entry = onward);
         context.gregs[REG_RIP as usize] = onward as i64;
     }
     empty
 }
 
-fn leave_at(mark: &Mark, reason: u32, attached: Attachment, context: &mut mcontext_t) {
+fn leave_at(Located { mark, guest, .. }: Located, reason: u32, attached: Attachment, context: &mut mcontext_t) {
     // SAFETY: the thread is in translated code, so Rust is not using the frame.
     let frame = unsafe { &mut *attached.frame };
     let mut add = |register: Reg, amount: i64| {
@@ -92,7 +92,7 @@ fn leave_at(mark: &Mark, reason: u32, attached: Attachment, context: &mut mconte
         context.gregs[index(register)] = frame.saved as i64;
     }
     frame.budget -= i64::from(mark.uncharged);
-    context.gregs[index(SCRATCH)] = Departure::new(reason, mark.guest).0 as i64;
+    context.gregs[index(SCRATCH)] = Departure::new(reason, guest).0 as i64;
     context.gregs[REG_EFL as usize] &= !flag::TRAP as i64;
     context.gregs[REG_RIP as usize] = gate::exit() as i64;
 }

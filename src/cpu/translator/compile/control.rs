@@ -1,13 +1,12 @@
 //! Branches, calls and returns.
 
-use iced_x86::{Code, ConditionCode, Instruction};
-
 use super::super::arena::Table;
-use super::super::assembler::{ADDRESS_SIZE_PREFIX, CALL, JMP, Operand, RCX, RSP, Reg, SCRATCH, frame};
+use super::super::assembler::{Address, CALL, JMP, Operand, RCX, RSP, Reg, SCRATCH, frame, prefix};
 use super::super::cache::{Arrival, Branch};
-use super::super::classify::Class;
+use super::super::form::Class;
 use super::super::frame::slot;
 use super::super::gate::reason;
+use super::super::instruction::Instruction;
 use super::super::pad;
 use super::{Flow, Loan, Trace};
 
@@ -17,9 +16,12 @@ const PUSH_FROM: Reg = 6;
 const RET: u8 = 0xc3;
 
 impl Trace<'_> {
-    fn link(&mut self, opcode: &[u8], target: u64, arrival: Arrival) {
+    fn link<const N: usize>(&mut self, opcode: [u8; N], target: u64, arrival: Arrival) {
         let site = self.out.branch(opcode, 0);
         self.translation.branches.push(Branch { target, site, arrival });
+        if arrival == Arrival::Jump {
+            self.note_forward(target, site);
+        }
     }
 
     /// Ends the trace before the current instruction.
@@ -28,41 +30,47 @@ impl Trace<'_> {
         self.translation.entries.pop_if(|entry| (entry.guest, entry.arrival) == (target, Arrival::Jump));
         self.settle_stack();
         self.settle_count(0);
-        self.link(&[JMP], target, Arrival::Jump);
+        self.link([JMP], target, Arrival::Jump);
     }
 
-    pub(super) fn direct_branch(&mut self, instruction: &Instruction, class: Class) -> Flow {
-        let target = instruction.near_branch_target();
+    pub(super) fn direct_branch(&mut self, instruction: &Instruction) -> Flow {
+        let (class, target) = (instruction.class, instruction.immediate as u64);
         self.settle_stack();
         self.settle_count(1);
-        let condition = (class == Class::Branch).then(|| condition_bits(instruction.condition_code()));
-        let conditional = |condition: u8| [0x0f, 0x80 | condition];
+        let conditional = |condition: u8| [prefix::ESCAPE, 0x80 | condition & 15];
         let loops = target == self.source.start && !self.has_called && !self.source.volatile;
         if loops && self.worth_repeating && self.loop_head.is_none() && class != Class::CountBranch {
-            if let Some(condition) = condition {
-                self.link(&conditional(condition ^ 1), instruction.next_ip(), Arrival::Jump);
+            if class == Class::Branch {
+                self.link(conditional(instruction.opcode ^ 1), instruction.next_ip(), Arrival::Jump);
             }
             self.start_second_pass();
             return Flow::Repeat;
         }
+        if class == Class::Branch {
+            self.jump(conditional(instruction.opcode), target, loops);
+            return Flow::Next;
+        }
         let skip = (class == Class::CountBranch).then(|| self.skip_jump_unless_taken(instruction));
-        let opcode = condition.map(conditional);
-        let opcode = opcode.as_ref().map_or(&[JMP][..], |opcode| opcode);
+        self.jump([JMP], target, loops);
+        let Some(skip) = skip else { return Flow::End };
+        let bytes = self.out.bytes();
+        bytes[skip - 1] = (bytes.len() - skip) as u8;
+        Flow::Next
+    }
+
+    fn jump<const N: usize>(&mut self, opcode: [u8; N], target: u64, loops: bool) {
         match &self.loop_head {
             Some((head, assumed)) if loops && self.bounds.implies(assumed) => drop(self.out.branch(opcode, *head)),
             _ => self.link(opcode, target, Arrival::Jump),
         }
-        if let Some(skip) = skip {
-            self.out.bytes[skip - 1] = (self.out.bytes.len() - skip) as u8;
-        }
-        if class == Class::Jump { Flow::End } else { Flow::Next }
     }
 
     fn start_second_pass(&mut self) {
         const LOOP_ALIGNMENT: u32 = 32;
-        self.out.align(LOOP_ALIGNMENT);
+        self.out.align(LOOP_ALIGNMENT, 0);
         self.loop_head = Some((self.out.here(), self.bounds.clone()));
         (self.at, self.scratch) = (self.source.start, super::Scratch::Nothing);
+        self.find_next_join();
         self.mark();
         self.check_budget();
     }
@@ -72,16 +80,15 @@ impl Trace<'_> {
     fn skip_jump_unless_taken(&mut self, instruction: &Instruction) -> usize {
         const JMP_SHORT: u8 = 0xeb;
         if !self.width.is_64() {
-            self.out.raw(&[ADDRESS_SIZE_PREFIX]);
+            self.out.raw(&[prefix::ADDRESS_SIZE]);
         }
-        let counts = matches!(instruction.code(), Code::Loop_rel8_32_ECX | Code::Loop_rel8_64_RCX);
-        self.out.raw(&[if counts { 0xe2 } else { 0xe3 }, 2, JMP_SHORT, 0]);
+        self.out.raw(&[instruction.opcode, 2, JMP_SHORT, 0]);
         self.bounds.forget(RCX);
-        self.out.bytes.len()
+        self.out.bytes().len()
     }
 
     pub(super) fn call(&mut self, instruction: &Instruction) -> Option<Flow> {
-        let (after, direct) = (instruction.next_ip(), instruction.is_call_near());
+        let (after, direct) = (instruction.next_ip(), instruction.class == Class::Call);
         if direct && let Some(flow) = self.inline_address_getter(instruction) {
             return Some(flow);
         }
@@ -99,16 +106,16 @@ impl Trace<'_> {
         if direct {
             self.store_value(slot, after, SCRATCH);
             self.finish_transfer(SCRATCH, -self.word());
-            self.link(&[CALL], instruction.near_branch_target(), Arrival::Call);
+            self.link([CALL], instruction.immediate as u64, Arrival::Call);
         } else {
             self.load_target(instruction)?;
             self.store_value(slot, after, RCX);
-            let pad = self.select_pad(Table::Calls, -self.word(), i32::try_from(after).is_err());
-            self.out.op(false, &[0xff], CALL_THROUGH, pad);
+            let pad = self.select_pad(Table::Calls, -self.word());
+            self.out.op(false, 0xff, CALL_THROUGH, pad);
         }
         (self.at, self.has_called) = (after, true);
         self.translation.return_pads.push(self.out.here());
-        pad::emit(self.out, after, Table::Jumps);
+        self.unexpected_return = Some(pad::emit(self.out, after, Table::Jumps, self.unexpected_return));
         self.arrive(Arrival::Jump);
         Some(Flow::Next)
     }
@@ -116,7 +123,7 @@ impl Trace<'_> {
     /// Position-independent 32-bit code finds its own address with a call to the next instruction, or to a function
     /// that only loads its return address.
     fn inline_address_getter(&mut self, instruction: &Instruction) -> Option<Flow> {
-        let (target, after) = (instruction.near_branch_target(), instruction.next_ip());
+        let (target, after) = (instruction.immediate as u64, instruction.next_ip());
         let register = if target == after { None } else { Some(self.return_address_loader(target)?) };
         self.mark();
         let slot = self.stack_slot(-self.word());
@@ -156,29 +163,27 @@ impl Trace<'_> {
         self.settle_stack();
         self.mark();
         self.load_target(instruction)?;
-        let pad = self.select_pad(Table::Jumps, 0, false);
+        let pad = self.select_pad(Table::Jumps, 0);
         self.out.jump_through(pad);
         Some(Flow::End)
     }
 
     pub(super) fn return_to_caller(&mut self, instruction: &Instruction) -> Flow {
-        let popped = if instruction.op_count() == 1 { instruction.immediate16().into() } else { 0 };
+        let popped = self.word() + i32::from(instruction.immediate as u16);
         self.mark();
         let slot = self.stack_slot(0);
         self.out.load(self.width.is_64(), SCRATCH, slot);
         self.check_target();
-        self.settle_count_with(RCX, 1);
-        let pad = pad::return_entry(self.out, RCX, self.stack_delta);
-        self.stack_delta += self.word() + popped;
-        self.apply_stack_delta();
-        self.out.op(false, &[0xff], PUSH_FROM, pad);
+        self.finish_transfer(RCX, popped);
+        let pad = pad::return_entry(self.out, RCX, popped);
+        self.out.op(false, 0xff, PUSH_FROM, pad);
         self.out.raw(&[RET]);
         Flow::End
     }
 
     /// Leaves the branch's target in the scratch register, and RCX saved.
     fn load_target(&mut self, instruction: &Instruction) -> Option<()> {
-        let register = self.first_operand(instruction)?;
+        let register = self.only_operand(instruction)?;
         if register != SCRATCH {
             self.out.load(self.width.is_64(), SCRATCH, Operand::Reg(register));
         }
@@ -186,20 +191,18 @@ impl Trace<'_> {
         Some(())
     }
 
-    /// A target that is not canonical faults at the branch, so any outside the window is left to the interpreter.
+    /// A target that is not canonical faults at the branch. Reading a byte there, which goes nowhere, leaves that
+    /// case to the interpreter.
     fn check_target(&mut self) {
         self.out.store(true, frame(slot!(saved)), RCX);
         self.mark_with(Loan::of(RCX));
         if self.width.is_64() {
-            self.out.probe(RCX, Operand::Reg(SCRATCH));
+            self.out.load_unsigned(1, RCX, self.guest(Address::at(SCRATCH, 0)));
         }
     }
 
-    fn select_pad(&mut self, table: Table, stack_change: i32, rcx_changed: bool) -> Operand {
+    fn select_pad(&mut self, table: Table, stack_change: i32) -> Operand {
         self.finish_transfer(RCX, stack_change);
-        if rcx_changed || self.count.is_some() || !self.width.is_64() {
-            self.out.load(true, RCX, frame(slot!(probe)));
-        }
         pad::select(self.out, self.arena, table)
     }
 
@@ -210,18 +213,14 @@ impl Trace<'_> {
         self.settle_count_with(spare, 1);
     }
 
-    pub(super) fn call_host(&mut self, instruction: &Instruction, class: Class) -> Flow {
+    pub(super) fn call_host(&mut self, instruction: &Instruction) -> Flow {
+        let class = instruction.class;
         self.settle_count(1);
         if class == Class::HostCall {
-            self.out.store_constant(false, frame(slot!(argument)), self.source.host_call_number(instruction));
+            self.out.store_constant(false, frame(slot!(argument)), instruction.immediate as i32);
         }
         let reason = if class == Class::HostCall { reason::HOST_CALL } else { reason::SYSTEM_CALL };
         self.leave(reason, instruction.next_ip());
         Flow::End
     }
-}
-
-/// The low four bits of the opcode of the jump with this condition.
-fn condition_bits(condition: ConditionCode) -> u8 {
-    condition as u8 - ConditionCode::o as u8
 }

@@ -3,12 +3,11 @@
 //! Each basic block takes its length off the budget in the frame. The budget is only *checked* at entries and at
 //! the top of a loop, so the dispatcher keeps [`MAX_UNCHECKED`] instructions back for the interpreter to finish.
 
-use iced_x86::{Mnemonic, OpKind};
-
 use super::super::assembler::{Address, SCRATCH, frame};
-use super::super::classify::Class;
-use super::super::decode::{Decoded, MAX_INSTRUCTIONS};
+use super::super::decode::MAX_INSTRUCTIONS;
+use super::super::form::Class;
 use super::super::frame::slot;
+use super::super::instruction::{Instruction, Memory};
 use super::{Scratch, Trace};
 
 /// The most instructions that can run between two checks of the budget.
@@ -28,27 +27,23 @@ impl Trace<'_> {
     }
 
     /// Where the guest is about to overwrite every flag, one subtraction can charge the whole block.
-    pub(super) fn before_counted(&mut self, rest: &[Decoded]) {
-        use Mnemonic::{Add, And, Cmp, Or, Sub, Test, Xor};
+    pub(super) fn before_counted(&mut self, rest: &[Instruction]) {
         let Some(Count { uncharged: done @ 0.. }) = self.count else { return };
-        let instruction = &rest[0].instruction;
-        let overwrites_flags = matches!(instruction.mnemonic(), Add | And | Cmp | Or | Sub | Test | Xor);
-        let may_fault = instruction.op_kinds().any(|kind| kind == OpKind::Memory);
-        if !overwrites_flags || may_fault || rest[0].class != Class::Integer {
+        if !rest[0].form.replaces_flags || rest[0].memory != Memory::None {
             return;
         }
-        let last = rest.iter().position(|decoded| decoded.class.ends_block());
+        let last = rest.iter().position(|instruction| instruction.class.ends_block());
         // A call is an entry of its own, so it is charged by itself.
         let ahead = last.map_or(rest.len(), |last| {
             last + usize::from(!matches!(rest[last].class, Class::Interpret | Class::Call | Class::IndirectCall))
         }) as i8;
-        self.out.op(true, &[0x83], 5, frame(slot!(budget)));
+        self.out.op(true, 0x83, 5, frame(slot!(budget)));
         self.out.raw(&[(done + ahead) as u8]);
         self.count = Some(Count { uncharged: -ahead });
     }
 
-    pub(super) fn after_counted(&mut self, decoded: &Decoded) {
-        if let Some(count) = self.count.as_mut().filter(|_| !decoded.class.ends_block()) {
+    pub(super) fn after_counted(&mut self, instruction: &Instruction) {
+        if let Some(count) = self.count.as_mut().filter(|_| !instruction.class.ends_block()) {
             count.uncharged += 1;
         }
     }

@@ -6,21 +6,21 @@
 mod control;
 mod counting;
 mod encode;
+mod joins;
 mod operands;
 mod stack;
 mod strings;
 mod verify;
 
-use iced_x86::InstructionInfoFactory;
-
 use super::arena::{Arena, Loan, Mark};
 use super::assembler::{Assembler, SCRATCH, frame};
 use super::bounds::Bounds;
 use super::cache::{Arrival, Cache, Entry, Translation, leave};
-use super::classify::{Class, Classifier};
-use super::decode::{Decoded, Source};
+use super::decode::Source;
+use super::form::Class;
 use super::frame::slot;
 use super::gate::{Departure, reason};
+use super::instruction::Instruction;
 use super::pad;
 use crate::cpu::CodeSpace;
 use crate::memory::Width;
@@ -32,8 +32,7 @@ pub struct Compiler {
     pub assembler: Assembler,
     pub translation: Translation,
     source: Source,
-    classifier: Classifier,
-    info: InstructionInfoFactory,
+    forwards: Vec<joins::Forward>,
     counting: bool,
 }
 
@@ -59,12 +58,18 @@ enum Flow {
 struct Trace<'a> {
     out: &'a mut Assembler,
     translation: &'a mut Translation,
-    info: &'a mut InstructionInfoFactory,
+    forwards: &'a mut Vec<joins::Forward>,
+    /// The nearest target among them.
+    next_join: u64,
     source: &'a Source,
     code: &'a CodeSpace,
     arena: &'a Arena,
     cache: &'a Cache,
     width: Width,
+    /// Whether guest addresses are relative to GS.
+    segmented: bool,
+    /// The latest jump to where unexpected returns go, which a pad nearby can share.
+    unexpected_return: Option<u32>,
     /// The address of the current instruction.
     at: u64,
     /// Pushes and pops that have not been applied to the stack pointer yet.
@@ -83,18 +88,17 @@ struct Trace<'a> {
 impl Compiler {
     pub fn new(code: &CodeSpace, counting: bool) -> Self {
         Self {
-            assembler: Assembler::new(code.memory.window().base() != 0),
+            assembler: Assembler::new(),
             translation: Translation::default(),
-            source: Source::default(),
-            classifier: Classifier::new(code.memory.width(), code.deterministic),
-            info: InstructionInfoFactory::new(),
+            source: Source::new(code),
+            forwards: Vec::new(),
             counting,
         }
     }
 
     /// Compiles the trace at `start` for the end of the cache. Fails if there is no instruction to fetch.
     pub fn compile(&mut self, code: &CodeSpace, arena: &Arena, cache: &Cache, start: u64, arrival: Arrival) -> bool {
-        self.source.decode(code, &mut self.classifier, start);
+        self.source.decode(code, start);
         if self.source.instructions.is_empty() {
             return false;
         }
@@ -104,17 +108,21 @@ impl Compiler {
         branches.clear();
         return_pads.clear();
         marks.clear();
+        self.forwards.clear();
         sources.push(start..self.source.end());
         self.assembler.restart(cache.end);
         Trace {
             out: &mut self.assembler,
             translation: &mut self.translation,
-            info: &mut self.info,
+            forwards: &mut self.forwards,
+            next_join: u64::MAX,
             source: &self.source,
             code,
             arena,
             cache,
             width: code.memory.width(),
+            segmented: code.memory.window().base() != 0,
+            unexpected_return: None,
             at: start,
             stack_delta: 0,
             scratch: Scratch::Nothing,
@@ -134,7 +142,10 @@ impl Trace<'_> {
     fn compile(mut self, arrival: Arrival) {
         const ALIGNMENT: u32 = 16;
         let stale = self.source.volatile.then(|| self.stale_exit());
-        self.out.align(ALIGNMENT);
+        let calls = self.source.instructions.iter().any(|it| matches!(it.class, Class::Call | Class::IndirectCall));
+        let jumps_before = u32::from(calls) + u32::from(arrival.table().is_some());
+        self.out.align(ALIGNMENT, jumps_before * pad::JUMP_SIZE);
+        self.unexpected_return = calls.then(|| pad::unexpected_return(self.out));
         self.arrive(arrival);
         if self.code.is_stop_point(self.at) {
             return self.leave(reason::INTERPRET, self.at);
@@ -144,17 +155,28 @@ impl Trace<'_> {
         }
         let instructions = &self.source.instructions;
         let mut index = 0;
-        while let Some(decoded) = instructions.get(index) {
-            self.at = decoded.instruction.ip();
+        while let Some(instruction) = instructions.get(index) {
+            if self.at >= self.next_join {
+                self.join(true);
+            }
             self.before_counted(&instructions[index..]);
-            index = match self.instruction(decoded) {
-                Flow::Next if self.source.volatile && self.writes_memory(decoded) => instructions.len(),
+            // A store may have changed the instructions after it.
+            let unverified = self.source.volatile && instruction.form.stores && !instruction.class.ends_block();
+            index = match self.instruction(instruction) {
+                Flow::Next if unverified => instructions.len(),
                 Flow::Next => index + 1,
-                Flow::Repeat => 0,
-                Flow::End => return,
+                Flow::Repeat => {
+                    index = 0;
+                    continue;
+                }
+                Flow::End => {
+                    let Some(next) = self.resume() else { return };
+                    index = next;
+                    continue;
+                }
             };
-            self.at = decoded.instruction.next_ip();
-            self.after_counted(decoded);
+            self.at = instruction.next_ip();
+            self.after_counted(instruction);
         }
         self.go_to(self.at);
     }
@@ -162,8 +184,9 @@ impl Trace<'_> {
     /// Opens an entry at the current guest address, where nothing is known.
     fn arrive(&mut self, arrival: Arrival) {
         if let Some(table) = arrival.table() {
+            let miss = pad::unexpected_return(self.out);
             self.add_entry(arrival);
-            pad::emit(self.out, self.at, table);
+            pad::emit(self.out, self.at, table, Some(miss));
         }
         if matches!(arrival, Arrival::Call | Arrival::IndirectCall) {
             self.add_entry(Arrival::Call);
@@ -186,32 +209,35 @@ impl Trace<'_> {
         self.translation.entries.push(Entry { guest: self.at, host: self.out.here(), arrival });
     }
 
-    fn instruction(&mut self, Decoded { instruction, class }: &Decoded) -> Flow {
+    fn instruction(&mut self, instruction: &Instruction) -> Flow {
         let (start, stack_delta, count) = (self.out.here(), self.stack_delta, self.count);
-        let entries = self.translation.entries.len();
+        let (entries, class) = (self.translation.entries.len(), instruction.class);
         let next = |done: Option<()>| done.map(|()| Flow::Next);
         let flow = match class {
             Class::Interpret => None,
             Class::Nop => Some(Flow::Next),
-            Class::Integer => next(self.copy(instruction, false)),
-            Class::Arithmetic => next(self.copy(instruction, true)),
-            Class::X87 => {
-                self.note_x87();
-                next(self.copy(instruction, true))
+            Class::Integer | Class::Arithmetic | Class::X87 => {
+                if class == Class::X87 {
+                    self.note_x87();
+                }
+                next(self.copy(instruction))
             }
-            Class::String => next(self.string(instruction)),
+            Class::Strings => {
+                self.string(instruction);
+                Some(Flow::Next)
+            }
             Class::Push => next(self.push(instruction)),
             Class::Pop => next(self.pop(instruction)),
             Class::Leave => next(self.leave_frame()),
-            Class::Jump | Class::Branch | Class::CountBranch => Some(self.direct_branch(instruction, *class)),
+            Class::Jump | Class::Branch | Class::CountBranch => Some(self.direct_branch(instruction)),
             Class::Call | Class::IndirectCall => self.call(instruction),
             Class::IndirectJump => self.indirect_jump(instruction),
             Class::Return => Some(self.return_to_caller(instruction)),
-            Class::SystemCall | Class::HostCall => Some(self.call_host(instruction, *class)),
+            Class::SystemCall | Class::HostCall => Some(self.call_host(instruction)),
         };
         flow.unwrap_or_else(|| {
             self.out.rewind(start);
-            self.translation.marks.retain(|mark| mark.host < start);
+            self.translation.marks.retain(|mark| u32::from(mark.host) < start - self.cache.end);
             self.translation.entries.truncate(entries);
             (self.stack_delta, self.count) = (stack_delta, count);
             self.settle_count(0);
@@ -225,14 +251,15 @@ impl Trace<'_> {
         self.mark_with(Loan::default());
     }
 
+    #[inline(always)]
     fn mark_with(&mut self, loan: Loan) {
-        let (host, stack_delta) = (self.out.here(), self.stack_delta as i16);
+        let host = (self.out.here() - self.cache.end) as u16;
         let marks = &mut self.translation.marks;
-        marks.pop_if(|last| last.host == host);
+        marks.truncate(marks.len() - usize::from(marks.last().is_some_and(|last| last.host == host)));
         marks.push(Mark {
-            guest: self.at,
+            guest: (self.at - self.source.start) as u16,
             host,
-            stack_delta,
+            stack_delta: self.stack_delta as i16,
             uncharged: self.count.map_or(0, |it| it.uncharged),
             loan,
         });
@@ -240,7 +267,7 @@ impl Trace<'_> {
 
     fn note_x87(&mut self) {
         if !std::mem::replace(&mut self.x87_noted, true) {
-            self.out.op(false, &[0xc6], 0, frame(slot!(x87_used)));
+            self.out.op(false, 0xc6, 0, frame(slot!(x87_used)));
             self.out.raw(&[1]);
         }
     }

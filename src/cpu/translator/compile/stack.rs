@@ -1,8 +1,8 @@
 //! Pushes and pops. They become moves, and the stack pointer is brought up to date only when something needs it.
 
-use iced_x86::{Instruction, OpKind};
-
 use super::super::assembler::{Address, GUEST_STACK, Operand, RBP, RSP, Reg, SCRATCH};
+use super::super::form::Field;
+use super::super::instruction::Instruction;
 use super::operands::is_evicted;
 use super::{Scratch, Trace};
 
@@ -15,7 +15,7 @@ impl Trace<'_> {
     pub(super) fn stack_slot(&mut self, offset: i32) -> Operand {
         self.confine(Address::at(RSP, offset));
         self.bounds.learn(Address::at(RSP, offset));
-        Operand::Guest(Address::at(GUEST_STACK, self.stack_delta + offset))
+        self.guest(Address::at(GUEST_STACK, self.stack_delta + offset))
     }
 
     pub(super) fn move_stack(&mut self, by: i32) {
@@ -54,12 +54,11 @@ impl Trace<'_> {
     pub(super) fn push(&mut self, instruction: &Instruction) -> Option<()> {
         self.mark();
         let slot = self.next_stack_slot();
-        match instruction.try_immediate(0) {
-            Ok(value) => self.store_value(slot, value, SCRATCH),
-            Err(_) => {
-                let register = self.first_operand(instruction)?;
-                self.out.store(self.width.is_64(), slot, register);
-            }
+        if instruction.form.immediate != 0 {
+            self.store_value(slot, instruction.immediate as u64, SCRATCH);
+        } else {
+            let register = self.only_operand(instruction)?;
+            self.out.store(self.width.is_64(), slot, register);
         }
         self.bounds.learn(Address::at(RSP, -self.word()));
         self.move_stack(-self.word());
@@ -70,14 +69,11 @@ impl Trace<'_> {
     /// Nothing is learnt from it yet, since the instruction's own operand is read before the slot is written.
     pub(super) fn next_stack_slot(&mut self) -> Operand {
         self.confine(Address::at(RSP, -self.word()));
-        Operand::Guest(Address::at(GUEST_STACK, self.stack_delta - self.word()))
+        self.guest(Address::at(GUEST_STACK, self.stack_delta - self.word()))
     }
 
     pub(super) fn pop(&mut self, instruction: &Instruction) -> Option<()> {
-        let register = instruction.op0_register().number() as Reg;
-        if instruction.op0_kind() != OpKind::Register || register == RSP {
-            return None;
-        }
+        let register = Some(instruction.field(Field::Rm)).filter(|&register| register != RSP)?;
         self.mark();
         let slot = self.stack_slot(0);
         if is_evicted(register) {
@@ -95,7 +91,7 @@ impl Trace<'_> {
         let (wide, saved, above) = (self.width.is_64(), Address::at(RBP, 0), Address::at(RBP, self.word()));
         self.mark();
         self.confine(saved);
-        self.out.load(wide, SCRATCH, Operand::Guest(saved));
+        self.out.load(wide, SCRATCH, self.guest(saved));
         self.out.lea(wide, GUEST_STACK, above);
         self.out.load(wide, RBP, Operand::Reg(SCRATCH));
         self.bounds.learn(saved);

@@ -1,11 +1,7 @@
 //! Traces from volatile pages, which compare their guest bytes each time that they are entered.
 
-use iced_x86::OpAccess;
-
-use super::super::assembler::{Address, Operand, RAX, SCRATCH, frame};
+use super::super::assembler::{Address, RAX, SCRATCH, frame};
 use super::super::cache::leave;
-use super::super::classify::Class;
-use super::super::decode::Decoded;
 use super::super::frame::slot;
 use super::super::gate::{Departure, reason};
 use super::{Loan, Trace};
@@ -29,12 +25,12 @@ impl Trace<'_> {
         self.mark_with(Loan::of(RAX));
         self.out.raw(&FLAGS_TO_RAX);
         self.out.load_constant(SCRATCH, self.at);
-        let bytes = self.source.bytes(self.at..self.source.end());
+        let bytes = self.source.bytes();
         let (size, opcode) = if bytes.len() < 4 { (1, 0x80) } else { (4, 0x81) };
         for offset in (0..bytes.len()).step_by(size).map(|offset| offset.min(bytes.len() - size)) {
-            self.out.op(false, &[opcode], 7, Operand::Guest(Address::at(SCRATCH, offset as i32)));
-            self.out.raw(&bytes[offset..offset + size]);
-            self.out.branch(&JNE, stale);
+            self.out.op(false, opcode, 7, self.guest(Address::at(SCRATCH, offset as i32)));
+            bytes[offset..offset + size].iter().for_each(|&byte| self.out.raw(&[byte]));
+            self.out.branch(JNE, stale);
         }
         self.restore_flags();
     }
@@ -42,13 +38,5 @@ impl Trace<'_> {
     fn restore_flags(&mut self) {
         self.out.raw(&FLAGS_FROM_RAX);
         self.out.load(true, RAX, frame(slot!(saved)));
-    }
-
-    /// Such an instruction may have changed the ones after it, so it ends a volatile trace.
-    pub(super) fn writes_memory(&mut self, decoded: &Decoded) -> bool {
-        let reads = |access| matches!(access, OpAccess::Read | OpAccess::CondRead | OpAccess::NoMemAccess);
-        !decoded.class.ends_block()
-            && decoded.class != Class::Nop
-            && !self.info.info(&decoded.instruction).used_memory().iter().all(|memory| reads(memory.access()))
     }
 }
