@@ -1,14 +1,13 @@
 #!/usr/bin/env python3
 """Run CPython's own tests on its 64-bit Windows build.
 
-A test must pass under premain wherever it passes under Wine, unless it needs cmd.exe. Python comes from conda-forge
-and its tests from Debian. They and Wine's verdicts are kept in a cache folder.
+A test must pass under premain wherever it passes under Wine. Python comes from conda-forge and its tests from Debian.
+They and Wine's verdicts are kept in a cache folder.
 """
 
 import argparse
 import json
 import os
-import re
 import runpy
 import shutil
 import signal
@@ -22,7 +21,6 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "premai
 PYTHON = CACHE / "python"
 MODULES = ["math", "time", "struct", "io", "threading", "subprocess", "mmap", "ctypes"]
 QUICK_MODULES = ["struct", "mmap"]
-NEEDS_CMD = re.compile(r"test_subprocess\..*(test_shell_|getoutput|test_encoding_warning)")
 INTERPRETER = {"registry": "conda-forge", "name": "python", "version": "3.11.7", "build": "h2628c8c_1_cpython"}
 TESTS = {"registry": "debian", "name": "libpython3.11-testsuite"}
 LIBRARIES = ["libffi", "libzlib", "bzip2", "liblzma", "libexpat", "openssl"]
@@ -119,16 +117,15 @@ def main() -> int:
     failures = 0
     for module in arguments.modules or (QUICK_MODULES if arguments.quick else MODULES):
         reference = passed_under_wine(module)
-        required = {test for test in reference if not NEEDS_CMD.search(test)}
         # The mount is writable so that Python can keep its compiled modules.
         results = run([str(arguments.premain.resolve()), "run", "--mount", str(PYTHON)], module)
-        missed = sorted(required - passed(results))
+        missed = sorted(reference - passed(results))
         for test in missed if results else []:
             print(test, *results.get(test, ("not run", "")), sep=": ")
         failures += len(missed)
         print(
-            f"test_{module}: Wine passes {len(reference)}, {len(required)} of them without cmd.exe; "
-            f"premain passes {len(required) - len(missed)} of those, and {len(passed(results) - required)} more",
+            f"test_{module}: Wine passes {len(reference)}; "
+            f"premain passes {len(reference) - len(missed)} of those, and {len(passed(results) - reference)} more",
             flush=True,
         )
     return 1 if failures else 0

@@ -15,6 +15,7 @@ pub mod locale;
 pub mod object;
 mod run;
 pub mod services;
+mod shell;
 mod state;
 pub mod sync;
 pub mod system;

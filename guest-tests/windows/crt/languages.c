@@ -76,6 +76,8 @@ static DWORD WINAPI apart(void *unused) {
     return 0;
 }
 
+static BOOL CALLBACK on_language(char *name, LONG_PTR unused) { return strcmp(name, "en-US") || !puts(name); }
+
 static void system_functions(void) {
     const SYSTEMTIME time = {2024, 3, 0, 7, 15, 5, 9};
     const LCID french = 0x40c, russian = 0x419;
@@ -93,6 +95,8 @@ static void system_functions(void) {
     SHOW("money", GetCurrencyFormatEx(L"de-DE", 0, L"-1234.5", NULL, wide, 200), wide, GetCurrencyFormatW(0x809, 0, L"12", NULL, wide, 200), wide);
     CURRENCYFMTA money = {0, 1, 3, ".", " ", 11, 1, "kr"};
     SHOW("custom money", GetCurrencyFormatA(0, 0, "-4321", &money, text, 200), text);
+    SHOW("places", GetGeoInfoA(244, GEO_ISO2, text, 200, 0), text, GetGeoInfoW(84, GEO_ISO3, wide, 200, 0), wide);
+    EnumUILanguagesA(on_language, MUI_LANGUAGE_NAME, 0);
     SHOW("country", ((int(WINAPI *)(wchar_t *, int))GetProcAddress(GetModuleHandleA("kernel32"), "GetUserDefaultGeoName"))(wide, 200), wide);
 }
 

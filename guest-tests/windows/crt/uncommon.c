@@ -27,6 +27,9 @@ static void old_names(void) {
     SHOW("version", I(_get_winmajor)(&version), I(_get_winminor)(&version), I(_get_osver)(&version), I(_get_osplatform)(&version), version);
     I(_get_environ)(&variables);
     SHOW("environment", variables == *(char ***)find("_environ"));
+    int copy = I(_dup)(1);
+    char *block = *(char **)find("__pioinfo"), *entry = block + copy * (I(_msize)(block) / 32);
+    SHOW("descriptor table", *(void **)entry == P(_get_osfhandle)(copy), entry[sizeof(void *)] & 0x81, I(_close)(copy), *(int *)entry);
     SHOW("small blocks", I(_get_sbh_threshold)(), I(_set_sbh_threshold)(N(1 << 20)));
 }
 

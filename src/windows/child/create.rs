@@ -13,10 +13,10 @@ use crate::windows::environment::{self, StartupInfo, Variables};
 use crate::windows::io::{self, Inheritance, path};
 use crate::windows::library::{self, Start};
 use crate::windows::object::{Handle, SecurityAttributes};
-use crate::windows::{Process, Thread, thread};
+use crate::windows::{Process, Thread, shell, thread};
 
 pub const FAMILY: Family = exports! { stdcall in KERNEL32:
-    CreateProcessA / CreateProcessW = create_process, partial("no batch files, since there is no cmd.exe, and no debugging");
+    CreateProcessA / CreateProcessW = create_process, partial("no debugging");
 };
 
 const ADVAPI32: &[&str] = &["advapi32", "kernel32"];
@@ -105,8 +105,13 @@ pub fn spawn(thread: &mut Thread, mut spawn: Spawn) -> Result<Spawned> {
         Some(name) => io::check_directory(parent, name).map_err(|_| Error::DIRECTORY)?,
         None => io::current_directory(parent),
     };
+    let line = path::from_units(&spawn.command_line);
+    let (program, is_script) = program::find(thread, spawn.application.as_deref(), &line)?;
+    if is_script {
+        spawn.command_line = path::to_units(&format!("{} /s /c \"{line}\"", shell::path()));
+    }
     let start = Start {
-        program: program::find(thread, spawn.application.as_deref(), &path::from_units(&spawn.command_line))?,
+        program,
         command_line: std::mem::take(&mut spawn.command_line),
         environment: spawn.environment.take().map_or_else(|| environment::variables(parent), Ok)?,
         current_directory: current_directory.clone(),

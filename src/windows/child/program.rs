@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use crate::image::Image;
-use crate::loader::ImageFile;
 use crate::memory::Ptr;
 use crate::windows::Thread;
 use crate::windows::api::{Char, Family, KERNEL32, Result, Str, Success, exports};
 use crate::windows::codes::Error;
-use crate::windows::io;
+use crate::windows::io::{self, path};
+use crate::windows::{library, shell};
 
 pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     GetBinaryTypeA / GetBinaryTypeW = get_binary_type;
@@ -24,7 +24,8 @@ fn candidates(command_line: &str) -> Vec<&str> {
 }
 
 /// An application name is a path as it stands. Only a name from the command line is searched for and completed.
-pub fn find(thread: &Thread, application: Option<&str>, command_line: &str) -> Result<PathBuf> {
+/// Returns the program, and whether it is the command interpreter standing in for a batch file.
+pub fn find(thread: &Thread, application: Option<&str>, command_line: &str) -> Result<(PathBuf, bool)> {
     let process = &thread.process;
     let name = match application {
         Some(name) => name.into(),
@@ -37,14 +38,19 @@ pub fn find(thread: &Thread, application: Option<&str>, command_line: &str) -> R
     if io::metadata(process, &name)?.is_directory() {
         return Err(Error::ACCESS_DENIED.into());
     }
-    io::guest_path(process, &name)
+    let (full, is_script) = (io::full_path(process, &name)?, shell::is_script(&name));
+    let is_in = |folder| full.eq_ignore_ascii_case(&path::join(folder, shell::FILE_NAME));
+    match is_script || is_in(path::SYSTEM_FOLDER) || is_in(path::WOW64_FOLDER) {
+        true => Ok((shell::path().into(), is_script)),
+        false => Ok((io::guest_path(process, &name)?, false)),
+    }
 }
 
 fn get_binary_type<C: Char>(thread: &mut Thread, name: Str<C>, kind: Ptr<u32>) -> Result<Success> {
     const SCS_32BIT_BINARY: u32 = 0;
     const SCS_64BIT_BINARY: u32 = 6;
-    let path = find(thread, Some(&io::read_name(thread, name)?), "")?;
-    let width = match ImageFile::open(&thread.machine.world.files, &path).map(|file| file.image) {
+    let (path, _) = find(thread, Some(&io::read_name(thread, name)?), "")?;
+    let width = match library::open_program(&thread.machine.world, &path).map(|file| file.image) {
         Ok(Image::Pe(program)) if !program.is_dll() => program.width,
         _ => return Err(Error::BAD_EXE_FORMAT.into()),
     };

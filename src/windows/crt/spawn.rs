@@ -12,14 +12,12 @@ use super::stream::{self, File};
 use super::variables::Strings;
 use super::{CRT, environment, text};
 use crate::memory::{Ptr, SignedWord};
-use crate::windows::api::{Failure, Family, Result, Str, Task, VarArgs, exports};
+use crate::windows::api::{Family, Result, Str, Task, VarArgs, exports};
 use crate::windows::child::{self, Spawn};
 use crate::windows::environment::Variables;
 use crate::windows::io::{self, path};
 use crate::windows::object::Handle;
-use crate::windows::{Thread, sync};
-
-const NO_SHELL: &str = "unless COMSPEC names a shell, the command must be one program and its arguments";
+use crate::windows::{Thread, shell};
 
 pub const FAMILY: Family = exports! { cdecl in CRT:
     _spawnv / _wspawnv = spawn<false, false>;
@@ -39,8 +37,8 @@ pub const FAMILY: Family = exports! { cdecl in CRT:
     _execlp / _wexeclp = execute_listed<true, false>;
     _execlpe / _wexeclpe = execute_listed<true, true>;
     _cwait = wait_for_child;
-    system / _wsystem = run_command, partial(NO_SHELL);
-    _popen / _wpopen = open_command, partial(NO_SHELL);
+    system / _wsystem = run_command;
+    _popen / _wpopen = open_command;
     _pclose = close_command;
 };
 
@@ -67,10 +65,7 @@ fn reap(thread: &mut Thread, child: Handle) -> Result<i32> {
     if attempt(child::exit_code(&thread.process, child))?.is_none() || child == Handle::INVALID {
         return errno(ECHILD);
     }
-    sync::wait_for(thread, &[thread.any_object(child)?], false, None, false)?;
-    let code = child::exit_code(&thread.process, child)?;
-    thread.process.handles().close(child)?;
-    Ok(code as i32)
+    Ok(child::reap(thread, child)? as i32)
 }
 
 fn read_names<U: Unit>(thread: &mut Thread, list: Strings<U>) -> Result<Vec<Vec<u16>>> {
@@ -81,8 +76,9 @@ fn read_names<U: Unit>(thread: &mut Thread, list: Strings<U>) -> Result<Vec<Vec<
 fn find_program(thread: &mut Thread, name: &str, search: bool) -> Result<String> {
     let listed = if search && !name.contains(path::is_separator) { environment::value(thread, "PATH")? } else { None };
     let folders = format!(".;{}", listed.unwrap_or_default());
-    let mut found =
-        [".com", ".exe"].into_iter().filter_map(|suffix| io::search(&thread.process, &folders, name, suffix, false));
+    let mut found = [".com", ".exe", ".bat", ".cmd"]
+        .into_iter()
+        .filter_map(|suffix| io::search(&thread.process, &folders, name, suffix, false));
     found.next().map_or(errno(ENOENT), Ok)
 }
 
@@ -149,24 +145,16 @@ fn wait_for_child(thread: &mut Thread, status: Ptr<i32>, child: Handle) -> Resul
     Ok(Posix(child))
 }
 
-fn shell(thread: &mut Thread) -> Result<Option<String>> {
-    Ok(environment::value(thread, "COMSPEC")?.filter(|shell| io::metadata(&thread.process, shell).is_ok()))
-}
-
 fn start_command(thread: &mut Thread, command: &str, replaced: Option<(usize, Handle)>) -> Result<Handle> {
-    let needs_shell = command.split('"').step_by(2).any(|unquoted| unquoted.contains(['<', '>', '|', '&', '^', '%']));
-    let line = match shell(thread)? {
-        Some(shell) => format!("\"{shell}\" /c {command}"),
-        None if needs_shell => return Err(Failure::unsupported(format!("a command that needs cmd.exe: {command}"))),
-        None => command.trim_start().to_owned(),
-    };
+    let named = environment::value(thread, "COMSPEC")?.filter(|shell| io::metadata(&thread.process, shell).is_ok());
+    let line = format!("\"{}\" /c {command}", named.unwrap_or_else(shell::path));
     start(thread, Spawn { command_line: path::to_units(&line), ..Spawn::default() }, replaced)
 }
 
 /// A null command asks whether there is a shell.
 fn run_command<U: Unit>(thread: &mut Thread, command: Str<U>) -> Result<Posix> {
     if command.is_null() {
-        return Ok(Posix(shell(thread)?.is_some().into()));
+        return Ok(Posix(true.into()));
     }
     let command = text::read_name(thread, command)?;
     start_command(thread, &command, None).and_then(|child| reap(thread, child)).map(Posix)

@@ -1,5 +1,6 @@
 //! The runtime's global variables. msvcrt exports them as data; the UCRT hands out their addresses.
 
+use super::descriptor::mirror;
 use super::errors::{Code, DONE, require};
 use super::locale::TABLE_ENTRIES;
 use super::pure::unit::Unit;
@@ -59,6 +60,8 @@ variables! {
         file_mode: i32 = "_fmode", 4;
         commit_mode: i32 = "_commode", 4;
         streams: File = "_iob", STANDARD_STREAMS as u32 * 48;
+        descriptor_blocks: Ptr<mirror::Entry> = "__pioinfo", mirror::BLOCKS * 8;
+        bad_descriptor: mirror::Entry = "__badioinfo", 56;
         error_count: i32 = "_sys_nerr", 4;
         error_texts: Ptr = "_sys_errlist", (errors::MESSAGES.len() as u32) * 8;
         classes: u16 = "_ctype", TABLE_ENTRIES * 2;

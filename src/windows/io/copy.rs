@@ -62,7 +62,7 @@ impl Copy {
     }
 }
 
-pub(super) fn copy_file(process: &Process, from: &str, to: &str, flags: u32) -> Result<()> {
+pub fn copy_file(process: &Process, from: &str, to: &str, flags: u32) -> Result<()> {
     let mut copy = Copy::begin(process, from, to, flags)?;
     while copy.step()? > 0 {}
     Ok(())

@@ -38,8 +38,9 @@ pub use context::{
     set_standard_handle, set_up, standard_handle,
 };
 pub use control::{lock_range, unlock_range};
+pub use copy::copy_file;
 pub use create::create_file;
-pub use disk::{Metadata, Pattern, Search};
+pub use disk::{Metadata, Pattern, Search, in_memory};
 pub use file::{File, FileKind};
 pub use manage::{create_directory, delete_file, metadata, move_file, remove_directory, set_attributes};
 pub use names::{search, searches_current_directory, standard_search_path, temporary_folder};

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 pub const WINDOWS_FOLDER: &str = r"C:\Windows";
 pub const SYSTEM_FOLDER: &str = r"C:\Windows\System32";
-pub(super) const WOW64_FOLDER: &str = r"C:\Windows\SysWOW64";
+pub const WOW64_FOLDER: &str = r"C:\Windows\SysWOW64";
 pub const VIEW_ROOT: &str = r"Z:\";
 pub const SYSTEM_ROOT: &str = r"C:\";
 /// Every folder on drive `C:`.

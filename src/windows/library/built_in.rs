@@ -26,7 +26,7 @@ use crate::machine::{Machine, Module};
 use crate::memory::{Memory, PAGE_SIZE, Width, page_ceil};
 use crate::windows::api::{Body, CALLBACK_RETURN, Export, NOT_IMPLEMENTED, all_exports, trap_stub};
 use crate::windows::io::path;
-use crate::windows::system;
+use crate::windows::{shell, system};
 
 /// Every built-in DLL's code begins with the host call that guest callbacks return to.
 pub const CALLBACK_RETURN_RVA: u64 = PAGE_SIZE;
@@ -68,7 +68,7 @@ impl System for Windows {
     }
 
     fn guest_path(&self, module: &Module) -> Vec<u16> {
-        path::to_units(&if module.built_in {
+        path::to_units(&if module.built_in || shell::is_at(&module.path) {
             module.path.display().to_string()
         } else {
             path::to_windows(&module.path)
@@ -78,11 +78,14 @@ impl System for Windows {
 
 /// The files in the system folder.
 pub fn system_file_names() -> impl Iterator<Item = &'static str> {
-    known::dll_names()
+    known::dll_names().chain([shell::FILE_NAME])
 }
 
 /// The contents of one of those.
 pub fn system_file(name: &str, width: Width) -> Option<Vec<u8>> {
+    if name == shell::FILE_NAME {
+        return Some(image_writer::empty_program(width));
+    }
     let dll = Dll::new(name, KnownDll::find(name)?, width, false);
     let (export_table, known_code) = dll.write_known();
     Some(dll.layout.file(width, dll.image.bytes_at(CALLBACK_RETURN_RVA), &export_table, &known_code))

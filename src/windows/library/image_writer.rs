@@ -28,6 +28,19 @@ pub struct ExportEntry {
 
 /// The file of a DLL that has no entry point, imports or relocations. Its last section ends it.
 pub fn dll(width: Width, sections: &[SectionPlan], exports: Range<u64>) -> Vec<u8> {
+    image(width, sections, Some(exports))
+}
+
+/// The file of a program whose entry point just returns.
+pub fn empty_program(width: Width) -> Vec<u8> {
+    const RET: u8 = 0xc3;
+    let flags = pe::IMAGE_SCN_CNT_CODE | pe::IMAGE_SCN_MEM_READ | pe::IMAGE_SCN_MEM_EXECUTE;
+    image(width, &[SectionPlan { name: ".text", rvas: PAGE_SIZE..2 * PAGE_SIZE, flags, contents: &[RET] }], None)
+}
+
+/// Without exports it is a program, which starts at its first section.
+fn image(width: Width, sections: &[SectionPlan], exports: Option<Range<u64>>) -> Vec<u8> {
+    const PROGRAM_BASE: u32 = 0x40_0000;
     let mut file = Vec::new();
     append(&mut file, |dos: &mut ImageDosHeader| {
         dos.e_magic.set(LE, pe::IMAGE_DOS_SIGNATURE);
@@ -43,8 +56,12 @@ pub fn dll(width: Width, sections: &[SectionPlan], exports: Range<u64>) -> Vec<u
                 coff.number_of_sections.set(LE, sections.len() as u16);
                 let directories = DIRECTORY_COUNT * size_of::<pe::ImageDataDirectory>();
                 coff.size_of_optional_header.set(LE, (size_of_val(optional) + directories) as u16);
-                let flags = pe::IMAGE_FILE_EXECUTABLE_IMAGE | pe::IMAGE_FILE_LARGE_ADDRESS_AWARE | pe::IMAGE_FILE_DLL;
-                coff.characteristics.set(LE, flags);
+                let flags = pe::IMAGE_FILE_EXECUTABLE_IMAGE | pe::IMAGE_FILE_LARGE_ADDRESS_AWARE;
+                coff.characteristics.set(LE, if exports.is_some() { flags | pe::IMAGE_FILE_DLL } else { flags });
+                if exports.is_none() {
+                    optional.image_base.set(LE, PROGRAM_BASE as _);
+                    optional.address_of_entry_point.set(LE, PAGE_SIZE as u32);
+                }
                 optional.magic.set(LE, pe::$magic);
                 optional.section_alignment.set(LE, PAGE_SIZE as u32);
                 optional.file_alignment.set(LE, FILE_ALIGNMENT as u32);
@@ -64,6 +81,7 @@ pub fn dll(width: Width, sections: &[SectionPlan], exports: Range<u64>) -> Vec<u
         Width::Bits64 => nt_headers!(pe::ImageNtHeaders64, IMAGE_FILE_MACHINE_AMD64, IMAGE_NT_OPTIONAL_HDR64_MAGIC),
     }
     append(&mut file, |directories: &mut [pe::ImageDataDirectory; DIRECTORY_COUNT]| {
+        let exports = exports.unwrap_or_default();
         directories[0].virtual_address.set(LE, exports.start as u32);
         directories[0].size.set(LE, (exports.end - exports.start) as u32);
     });

@@ -32,7 +32,7 @@ pub use notifications::{attach_thread, detach_process, detach_thread};
 use parking_lot::{Mutex, MutexGuard};
 pub use psapi::program_path;
 pub use resources::message;
-pub use start::{Start, start, start_child, survey};
+pub use start::{Start, open_program, start, start_child, survey};
 
 use super::Process;
 use super::api::{Family, Result};

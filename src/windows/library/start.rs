@@ -1,26 +1,26 @@
 //! Starting a process: load the program, give it a heap and a main thread, initialize its modules, and enter it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::built_in::{CALLBACK_RETURN_RVA, Windows};
 use super::notifications::{self, Occasion};
-use super::{builtin_export, builtin_range, loader, lock_loader, search_path};
+use super::{builtin_export, builtin_range, image_writer, loader, lock_loader, search_path};
 use crate::image::Pe;
 use crate::image::pe::ResourceId;
 use crate::loader::ImageFile;
 use crate::loader::pe::layout::Peb;
 use crate::loader::pe::{self, Loader, Parameters, ThreadEnvironment, pe_of_module};
-use crate::machine::{Event, GuestThread, Launch, Missing, Stop, World};
-use crate::memory::{Ptr, Word};
+use crate::machine::{Event, GuestThread, Launch, LoadError, Missing, Stop, World};
+use crate::memory::{Ptr, Width, Word};
 use crate::windows::api::{Failure, Result, Task};
 use crate::windows::codes::Status;
 use crate::windows::environment::{self, Variables};
 use crate::windows::io::{self, path};
 use crate::windows::thread::ThreadObject;
-use crate::windows::{Process, Thread, heap, object, sync, text, thread};
+use crate::windows::{Process, Thread, heap, object, shell, sync, text, thread};
 
 /// What `CreateProcess` passes on.
 pub struct Start {
@@ -97,13 +97,22 @@ impl Start {
     }
 }
 
+/// A file of the guest's view, or the built-in command interpreter.
+pub fn open_program(world: &World, program: &Path) -> Result<ImageFile, LoadError> {
+    if !shell::is_at(program) {
+        return ImageFile::open(&world.files, program);
+    }
+    let file = io::in_memory(shell::FILE_NAME, &image_writer::empty_program(Width::Bits64));
+    ImageFile::read(program, file.map_err(|error| LoadError::Unreadable { path: program.into(), error })?)
+}
+
 fn create(
     world: &Arc<World>,
     id: u32,
     start: &Start,
     prepare: impl FnOnce(&Arc<Process>) -> Result<()>,
 ) -> Result<(Arc<Process>, Arc<ThreadObject>, ThreadEnvironment), Stop> {
-    let file = ImageFile::open(&world.files, &start.program)?;
+    let file = open_program(world, &start.program)?;
     let process = adopt(pe::load(world, &Windows, &file, &start.parameters())?, id);
     prepare(&process).and_then(|()| create_heap(&process)).map_err(|failure| match failure {
         Failure::Stop(stop) => stop,
@@ -148,6 +157,10 @@ async fn main_thread(task: &mut Task) -> Result<()> {
     let program = loader(&task.process).program().clone();
     if !initialize_modules(task).await? {
         return Err(thread::terminate_process(task, Status::DLL_INIT_FAILED.0));
+    }
+    if shell::is_at(&program.path) {
+        let code = shell::run(task)?;
+        return thread::exit_process(task, code).await;
     }
     // A DLL that was loaded by itself has nothing more to do.
     let exit = pe_of_module(&program).is_dll().then(|| builtin_export(&task.process, "kernel32", "ExitProcess"));

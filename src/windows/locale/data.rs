@@ -8,6 +8,7 @@ static TABLE: &str = include_str!("locales.tsv");
 
 pub const ILANGUAGE: u32 = 0x1;
 pub const SABBREVLANGNAME: u32 = 0x3;
+pub const IDIALINGCODE: u32 = 0x5;
 pub const SABBREVCTRYNAME: u32 = 0x7;
 pub const IDEFAULTLANGUAGE: u32 = 0x9;
 pub const IDEFAULTCODEPAGE: u32 = 0xb;

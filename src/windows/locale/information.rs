@@ -2,7 +2,10 @@
 
 use zerocopy::IntoBytes;
 
-use super::data::{IDEFAULTLANGUAGE, IGEOID, ILANGUAGE, SISO3166CTRYNAME, SMONTHNAME1};
+use super::data::{
+    IDEFAULTLANGUAGE, IDIALINGCODE, IGEOID, ILANGUAGE, SABBREVCTRYNAME, SCURRENCY, SENGLISHCOUNTRYNAME, SINTLSYMBOL,
+    SISO3166CTRYNAME, SMONTHNAME1,
+};
 use super::{Locale, LocaleKey, Name, reply};
 use crate::memory::{Ptr, Word};
 use crate::windows::api::{Char, Failure, Family, KERNEL32, Result, Success, Task, exports};
@@ -15,6 +18,7 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     EnumSystemLocalesA / EnumSystemLocalesW = enumerate_ids;
     EnumSystemLocalesEx = enumerate_names;
     EnumUILanguagesA / EnumUILanguagesW = enumerate_languages;
+    GetGeoInfoA / GetGeoInfoW = get_geographical_info, partial("codes, names and currencies of the locales' countries");
     GetLocaleInfoA / GetLocaleInfoW = get_info<u32>;
     GetLocaleInfoEx = get_info<u16, Name>;
     GetProcessPreferredUILanguages = preferred_languages;
@@ -62,6 +66,37 @@ fn geographical_id(_: &mut Thread, class: u32) -> Result<i32> {
 
 fn geographical_name(thread: &mut Thread, buffer: Ptr<u16>, capacity: u32) -> Result<u32> {
     get_info(thread, Locale::english().id(), SISO3166CTRYNAME, buffer, capacity)
+}
+
+fn get_geographical_info<C: Char>(
+    thread: &mut Thread,
+    id: u32,
+    kind: u32,
+    buffer: Ptr<C>,
+    capacity: u32,
+    _language: u16,
+) -> Result<u32> {
+    const NATION: u32 = 1;
+    const ISO2: u32 = 4;
+    const ISO3: u32 = 5;
+    const FRIENDLY_NAME: u32 = 8;
+    const DIALLING_CODE: u32 = 14;
+    const CURRENCY_CODE: u32 = 15;
+    const CURRENCY_SYMBOL: u32 = 16;
+    const NAME: u32 = 17;
+    const ID: u32 = 18;
+    let field = match kind {
+        NATION | ID => IGEOID,
+        ISO2 | NAME => SISO3166CTRYNAME,
+        ISO3 => SABBREVCTRYNAME,
+        FRIENDLY_NAME => SENGLISHCOUNTRYNAME,
+        DIALLING_CODE => IDIALINGCODE,
+        CURRENCY_CODE => SINTLSYMBOL,
+        CURRENCY_SYMBOL => SCURRENCY,
+        _ => return Err(Error::INVALID_FLAGS.into()),
+    };
+    let locale = Locale::all().find(|locale| locale.number(IGEOID) == id).ok_or(Error::INVALID_PARAMETER)?;
+    Buffer(buffer, capacity).write_or_fail(thread, &wide(locale.text(field)))
 }
 
 fn default_name(thread: &mut Thread, buffer: Ptr<u16>, capacity: u32) -> Result<u32> {

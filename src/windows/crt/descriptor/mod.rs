@@ -1,5 +1,6 @@
 //! File descriptors: small numbers for handles, each with a translation mode.
 
+pub mod mirror;
 pub mod open;
 pub mod transfer;
 
@@ -132,6 +133,18 @@ impl Descriptor {
         self.file(thread)?.seek(to)
     }
 
+    /// As a child's runtime takes them. Zero if the handle has been closed.
+    fn flags(&self, thread: &Thread) -> u8 {
+        let bit = |present: bool, bit: u8| if present { bit } else { 0 };
+        self.file(thread).map_or(0, |file| {
+            INHERITED_OPEN
+                | bit(file.kind() == FileKind::Pipe, INHERITED_PIPE)
+                | bit(file.kind() == FileKind::Char, INHERITED_DEVICE)
+                | bit(self.appends, INHERITED_APPEND)
+                | bit(self.mode() != Mode::Binary, INHERITED_TEXT)
+        })
+    }
+
     fn duplicate(&self, thread: &Thread) -> Result<Self> {
         Ok(Self::new(inheritable_copy(thread, self.handle)?, self.mode(), self.appends, true))
     }
@@ -168,6 +181,7 @@ fn insert(thread: &mut Thread, descriptor: Descriptor) -> Result<i32> {
         return errno(EMFILE);
     }
     table.put(number, descriptor);
+    mirror::update(thread, &crt, &table, number)?;
     announce(thread, &crt, number, handle).map(|()| number as i32)
 }
 
@@ -193,7 +207,7 @@ pub fn inherit(thread: &Thread, crt: &Crt, data: &[u8]) -> Result<()> {
             table.put(number, Descriptor::new(io::standard_handle(&thread.process, number)?, Mode::Text, false, true));
         }
     }
-    Ok(())
+    (0..table.0.len()).try_for_each(|number| mirror::update(thread, crt, &table, number))
 }
 
 /// What [`inherit`] reads in a child: a count, a byte of flags for each descriptor, then their handles.
@@ -203,16 +217,9 @@ pub fn bequest(thread: &Thread, crt: &Crt, replaced: Option<(usize, Handle)>) ->
     for (number, slot) in table.0.iter().enumerate().take(usize::from(u16::MAX) / 10) {
         let stand_in = replaced.filter(|it| it.0 == number).map(|(_, it)| Descriptor::new(it, Mode::Text, false, true));
         let slot = stand_in.as_ref().or(slot.as_deref());
-        let open = slot.filter(|it| it.inherited).and_then(|it| Some((it, it.file(thread).ok()?.kind())));
-        flags.push(open.map_or(0, |(descriptor, kind)| {
-            let bit = |present: bool, bit: u8| if present { bit } else { 0 };
-            INHERITED_OPEN
-                | bit(kind == FileKind::Pipe, INHERITED_PIPE)
-                | bit(kind == FileKind::Char, INHERITED_DEVICE)
-                | bit(descriptor.appends, INHERITED_APPEND)
-                | bit(descriptor.mode() != Mode::Binary, INHERITED_TEXT)
-        }));
-        let handle = open.map_or(u64::MAX, |(descriptor, _)| descriptor.handle.0);
+        let open = slot.filter(|it| it.inherited && it.file(thread).is_ok());
+        flags.push(open.map_or(0, |descriptor| descriptor.flags(thread)));
+        let handle = open.map_or(u64::MAX, |descriptor| descriptor.handle.0);
         handles.extend_from_slice(&handle.to_le_bytes()[..thread.width().bytes() as usize]);
     }
     [&(flags.len() as u32).to_le_bytes()[..], &flags, &handles].concat()
@@ -239,6 +246,7 @@ pub fn close(thread: &mut Thread, number: i32) -> Result<Posix> {
     let crt = Crt::of(thread)?;
     let taken = crt.descriptors.lock().0.get_mut(number as usize).and_then(Option::take);
     let Some(descriptor) = taken else { return invalid(thread, EBADF) };
+    mirror::update(thread, &crt, &crt.descriptors.lock(), number as usize)?;
     announce(thread, &crt, number as usize, Handle::NULL)?;
     release(thread, &crt, &descriptor).map(|()| Posix(0))
 }
@@ -256,6 +264,7 @@ fn duplicate_onto(thread: &mut Thread, from: i32, to: i32) -> Result<Posix> {
         let copy = original.duplicate(thread)?;
         announce(thread, &crt, to as usize, copy.handle)?;
         let replaced = crt.descriptors.lock().put(to as usize, copy);
+        mirror::update(thread, &crt, &crt.descriptors.lock(), to as usize)?;
         attempt(replaced.map_or(Ok(()), |old| release(thread, &crt, &old)))?;
     }
     Ok(Posix(0))

@@ -24,7 +24,7 @@ pub use locks::Lock;
 pub use metadata::{CLUSTER_SIZE, Metadata};
 pub use node::{Name, Node};
 pub use search::Search;
-pub use system::SystemEntry;
+pub use system::{SystemEntry, in_memory};
 pub use wildcard::Pattern;
 
 use super::path::Target;

@@ -64,6 +64,12 @@ impl SystemEntry {
     }
 }
 
+/// A host file that has no place on any disk.
+pub fn in_memory(name: &str, contents: &[u8]) -> std::io::Result<File> {
+    let mut file = File::from(memfd_create(name, MemfdFlags::CLOEXEC)?);
+    file.write_all(contents).map(|()| file)
+}
+
 impl Volume {
     pub fn open_system_entry(self: &Arc<Self>, entry: SystemEntry, how: &Open) -> Result<DiskFile> {
         if how.disposition == Disposition::Create {
@@ -74,11 +80,8 @@ impl Volume {
         if !is_directory && (how.access & (ANY_WRITE | DELETE) != 0 || how.disposition.truncates()) {
             return Err(Status::ACCESS_DENIED);
         }
-        let in_memory = |contents: Vec<u8>| {
-            let mut file = File::from(memfd_create(entry.name(), MemfdFlags::CLOEXEC).map_err(status)?);
-            file.write_all(&contents).map(|()| Arc::new(file.into())).map_err(|_| Status::NO_MEMORY)
-        };
-        let fd = entry.contents().map(in_memory).transpose()?;
+        let file = entry.contents().map(|contents| in_memory(entry.name(), &contents)).transpose();
+        let fd = file.map_err(|_| Status::NO_MEMORY)?.map(|file| Arc::new(file.into()));
         let mut file = self.attach(fd, &entry.stat()?, Name::System(entry), how)?;
         (file.is_directory, file.on_read_only_mount) = (is_directory, true);
         Ok(file)
