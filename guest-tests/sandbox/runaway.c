@@ -1,5 +1,6 @@
 // Runs away in the manner that its arguments name. tests/sandbox stops it, or takes its output away.
-// Every manner but "end" first leaves a temporary file, writes "kept" to the file `kept`, and prints "ready".
+// Every manner but "end" first leaves a temporary file, writes "kept" to the file `kept`, buffers
+// "buffered" for the file `buffered`, and prints "ready".
 // @targets mingw musl
 // @args children 2 end
 #define __USE_MINGW_ANSI_STDIO 0
@@ -41,6 +42,7 @@ static void leave_traces(void) {
     sprintf(path, "%s/runaway", TEMPORARY);
     FILE *temporary = fopen(path, "w"), *kept = fopen("kept", "a");
     if (!temporary || fputs("kept", kept) < 0 || fflush(kept)) exit(2);
+    fputs("buffered", fopen("buffered", "w"));
     write(1, "ready", 5);
 }
 

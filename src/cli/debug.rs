@@ -71,12 +71,14 @@ fn interact(program: &Program, commands: &[String]) -> Result<u8, Stop> {
 }
 
 fn serve(program: &Program, port: u16) -> Result<u8, Stop> {
-    let debugger = Debugger::start(program, confine)?;
+    // A program that cannot start should say so at once, but one that is kept would take the Ctrl+C that ends the wait.
+    drop(Debugger::start(program, confine)?);
     let accept = || {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         run::say(format_args!("waiting for gdb: target remote {}", listener.local_addr()?));
         listener.accept()
     };
-    let outcome = accept().and_then(|(connection, _)| gdb::serve(debugger, connection));
+    let (connection, _) = accept().map_err(host_error("wait for gdb"))?;
+    let outcome = gdb::serve(Debugger::start(program, confine)?, connection);
     outcome.map_err(host_error("serve gdb"))?.map_or(Ok(0), Err)
 }

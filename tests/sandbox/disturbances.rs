@@ -1,12 +1,12 @@
 //! A closed pipe, a full disk and a signal lose nothing that the guest had written, and leave no temporary files.
 
 use std::io::Read;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, kill_process_group, prlimit};
 
-use crate::Sandbox;
+use crate::{Sandbox, Variant, wait_until};
 
 /// The status of a guest that has seen a write fail.
 const WRITE_FAILED: i32 = 3;
@@ -68,6 +68,10 @@ fn assert_ends(signal: Signal, send: fn(Pid, Signal) -> rustix::io::Result<()>, 
             send(Pid::from_child(&child), signal).unwrap();
             let status = child.wait_with_output().unwrap().status;
             assert_eq!(status.code(), Some(128 + signal.as_raw()), "{:?} {manner:?} {signal:?}", sandbox.variant);
+            // Windows answers Ctrl+C with ExitProcess, in which the C runtime flushes its streams.
+            let flushed = sandbox.variant.is_windows && signal == Signal::INT;
+            let buffered = std::fs::read_to_string(sandbox.root.join("work/buffered")).unwrap();
+            assert_eq!(buffered, if flushed { "buffered" } else { "" }, "{:?} {manner:?}", sandbox.variant);
             sandbox.assert_nothing_lost_or_left();
         }
     }
@@ -95,5 +99,18 @@ fn a_signal_that_was_ignored_stays_ignored() {
         let mut child = start(shell.current_dir(sandbox.root.join("work")).stdout(Stdio::piped()));
         [Signal::HUP, Signal::TERM].into_iter().try_for_each(|it| kill_process(Pid::from_child(&child), it)).unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(128 + Signal::TERM.as_raw()), "{:?}", sandbox.variant);
+    }
+}
+
+#[test]
+fn control_c_ends_the_wait_for_gdb() {
+    for variant in Variant::all() {
+        let mut premain = Command::new(env!("CARGO_BIN_EXE_premain"));
+        premain.args(["debug", "--gdb", "0"]).arg(variant.guest("runaway")).stderr(Stdio::piped());
+        let mut child = premain.spawn().unwrap();
+        child.stderr.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+        wait_until(|| child.try_wait().unwrap().is_some());
+        assert_eq!(child.wait().unwrap().signal(), Some(Signal::INT.as_raw()), "{variant:?}");
     }
 }

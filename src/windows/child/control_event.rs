@@ -3,10 +3,11 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::machine::Stop;
+use crate::machine::{Machine, Stop, World};
 use crate::memory::Ptr;
 use crate::windows::api::{Family, KERNEL32, Result, Success, exports};
 use crate::windows::codes::{Error, Status};
@@ -20,6 +21,8 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
 
 const CTRL_C_EVENT: u32 = 0;
 const CTRL_BREAK_EVENT: u32 = 1;
+/// How long a process has to end after a Ctrl+C that it did not handle.
+const GRACE: Duration = Duration::from_secs(2);
 /// Bounds what a program can make the emulator hold.
 const MOST_HANDLERS: usize = 1 << 16;
 
@@ -73,10 +76,6 @@ fn deliver(process: &Arc<Process>, event: u32, unhandled: Option<Stop>) -> Resul
         return Ok(());
     }
     let handlers = receiver.handlers.lock().clone();
-    if let (true, Some(stop)) = (handlers.is_empty(), &unhandled) {
-        process.machine.stop(stop.clone());
-        return Ok(());
-    }
     let handling = thread::spawn_with(process, 0, false, async move |task| {
         for handler in handlers.into_iter().rev() {
             if task.call(handler.address(), &[event.into()]).await? as u32 != 0 {
@@ -84,19 +83,43 @@ fn deliver(process: &Arc<Process>, event: u32, unhandled: Option<Stop>) -> Resul
             }
         }
         match unhandled {
-            Some(stop) => Err(stop.into()),
+            Some(stop) => {
+                stop_after_grace(&task.machine, stop.clone());
+                thread::shut_down(task, Status::CONTROL_C_EXIT.0, stop).await
+            }
             None => thread::exit_process(task, Status::CONTROL_C_EXIT.0).await,
         }
     });
     handling.map(drop)
 }
 
+/// A DLL that hangs, or output that nobody reads, must not keep Ctrl+C from ending the program.
+fn stop_after_grace(machine: &Arc<Machine>, stop: Stop) {
+    let (weak, late) = (Arc::downgrade(machine), stop.clone());
+    let timer = std::thread::Builder::new().spawn(move || {
+        std::thread::sleep(GRACE);
+        weak.upgrade().map(|machine| machine.stop(late))
+    });
+    if timer.is_err() {
+        machine.stop(stop);
+    }
+}
+
+/// After Ctrl+C has ended the first process, lets the others that are on their way out write what they have buffered.
+pub fn wait_for_interrupted(world: &World) {
+    let start = Instant::now();
+    while start.elapsed() < GRACE && world.machines().iter().any(|machine| machine.check_running().is_ok()) {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
 /// Ctrl+C at the terminal reaches every process. If the first one does not handle it, the shell must see why it ended.
 pub fn interrupt(first: &Arc<Process>) {
     for (process, _) in members(first) {
         let unhandled = Arc::ptr_eq(&process, first).then_some(Stop::Signaled(libc::SIGINT as u8));
-        if let Err(failure) = deliver(&process, CTRL_C_EVENT, unhandled) {
+        if let Err(failure) = deliver(&process, CTRL_C_EVENT, unhandled.clone()) {
             log::warn!("Ctrl+C did not reach process {}: {failure:?}", process.id);
+            unhandled.into_iter().for_each(|stop| drop(process.machine.stop(stop)));
         }
     }
 }

@@ -10,7 +10,7 @@ mod host_signals;
 mod job;
 mod program;
 
-pub use control_event::set_control_handler;
+pub use control_event::{set_control_handler, wait_for_interrupted};
 pub use create::{Spawn, Spawned, spawn};
 pub use host_signals::listen as listen_for_host_signals;
 

@@ -38,7 +38,11 @@ pub fn start(world: &Arc<World>, launch: &Launch) -> Stop {
     let prepare = |process: &Arc<Process>| io::set_up(process, io::Inheritance::from_launch(launch));
     match create(world, object::FIRST_PROCESS_ID, &Start::from_launch(launch), prepare) {
         Ok((process, main, ThreadEnvironment { teb, cpu, .. })) => {
-            run(GuestThread::new(&process.machine, main.id, cpu), process.clone(), teb)
+            let stop = run(GuestThread::new(&process.machine, main.id, cpu), process.clone(), teb);
+            if matches!(stop, Stop::Signaled(signal) if i32::from(signal) == libc::SIGINT) {
+                crate::windows::child::wait_for_interrupted(world);
+            }
+            stop
         }
         Err(stop) => stop,
     }

@@ -164,8 +164,13 @@ pub async fn exit_thread<T>(task: &mut Task, code: u32) -> Result<T> {
     Err(Failure::ExitThread(code))
 }
 
-/// `ExitProcess`: ends the other threads, then tells the DLLs. It never returns `Ok`.
+/// `ExitProcess`. It never returns `Ok`.
 pub async fn exit_process<T>(task: &mut Task, code: u32) -> Result<T> {
+    shut_down(task, code, Stop::Exited(code)).await
+}
+
+/// Ends the other threads with `code`, tells the DLLs, and then stops the process.
+pub async fn shut_down<T>(task: &mut Task, code: u32, stop: Stop) -> Result<T> {
     let _loader = library::lock_loader(task)?;
     let (process, id) = (task.process.clone(), task.handle.id());
     let state = process.state::<Threads>();
@@ -180,7 +185,7 @@ pub async fn exit_process<T>(task: &mut Task, code: u32) -> Result<T> {
         fls::run_callbacks(task).await?;
         library::detach_process(task).await?;
     }
-    Err(terminate_process(task, code))
+    Err(task.machine.stop(stop).into())
 }
 
 /// Ends the calling process at once.

@@ -14,8 +14,8 @@ mod tls;
 
 pub use control::{Apc, ThreadObject, on_interrupt, run_apcs};
 pub use life::{
-    Start, current, end_if_sole_survivor, exit_process, exit_thread, is_sole_survivor, main_thread, run_main, spawn,
-    spawn_with, terminate_process, threads,
+    Start, current, end_if_sole_survivor, exit_process, exit_thread, is_sole_survivor, main_thread, run_main,
+    shut_down, spawn, spawn_with, terminate_process, threads,
 };
 pub use process::{ProcessObject, STILL_ACTIVE, process_object, processes};
 pub use settings::CONSOLE_SESSION;
