@@ -1,73 +1,23 @@
-//! Generates the translator's table of instruction forms.
+//! Generates the translator's table of instruction forms, and chooses how the command is linked.
 
 mod allow_list;
 mod describe;
 #[expect(dead_code, reason = "shared with the crate")]
 #[path = "../src/cpu/translator/form.rs"]
 mod form;
+mod link;
 #[expect(dead_code, reason = "shared with the crate")]
 #[path = "../src/cpu/model.rs"]
 mod model;
 mod sample;
+mod table;
 
-use std::collections::HashMap;
-use std::hash::Hash;
-
-use form::{Form, GROUP_SIZE, Space, place_in_group};
-use sample::Sample;
-
-/// Numbers distinct values in order of appearance.
-#[derive(Default)]
-struct Distinct<T> {
-    values: Vec<T>,
-    numbers: HashMap<T, u16>,
-}
-
-impl<T: Copy + Eq + Hash> Distinct<T> {
-    fn number(&mut self, value: T) -> u16 {
-        *self.numbers.entry(value).or_insert_with(|| {
-            self.values.push(value);
-            (self.values.len() - 1).try_into().expect("there are few distinct forms")
-        })
-    }
-}
-
-fn spaces() -> impl Iterator<Item = Space> {
-    let all = (0..Space::COUNT as u8).map(|n| Space {
-        vex: n & 64 != 0,
-        map: n >> 4 & 3,
-        prefixes: n >> 1 & 7,
-        wide: n & 1 != 0,
-    });
-    all.filter(|space| if space.vex { space.map != 0 } else { space.prefixes < Space::REP | Space::REPNE })
-}
+use std::path::PathBuf;
 
 fn main() -> std::io::Result<()> {
-    let (mut forms, mut groups) = (Distinct::default(), Distinct::default());
-    let interpreted = [forms.number(Form::default()); GROUP_SIZE];
-    let mut opcodes = vec![[groups.number(interpreted); 256]; Space::COUNT];
-    for space in spaces() {
-        for opcode in (0..=u8::MAX).filter(|&opcode| sample::is_opcode(space, opcode)) {
-            let mut group = interpreted;
-            for modrm in (0..8).flat_map(|reg| [reg << 3, 0xc0 | reg << 3]) {
-                let form = describe::form(Sample { space, opcode, modrm });
-                if form != Form::default() {
-                    group[place_in_group(modrm)] = forms.number(form);
-                }
-            }
-            opcodes[space.index()][usize::from(opcode)] = groups.number(group);
-        }
-    }
-    let (forms, groups) = (forms.values, groups.values);
-    let source = format!(
-        "static FORMS: [Form; {}] = {forms:?};\n\
-         static GROUPS: [[u16; GROUP_SIZE]; {}] = {groups:?};\n\
-         static OPCODES: [[u16; 256]; Space::COUNT] = {opcodes:?};\n",
-        forms.len(),
-        groups.len()
-    );
-    // The script depends only on its own source, which Cargo watches anyway.
+    // It depends only on its own source, which Cargo watches anyway.
     println!("cargo::rerun-if-changed=build");
-    let folder = std::env::var_os("OUT_DIR").expect("Cargo sets it");
-    std::fs::write(std::path::Path::new(&folder).join("forms.rs"), source)
+    let folder = PathBuf::from(std::env::var_os("OUT_DIR").expect("Cargo sets it"));
+    std::fs::write(folder.join("forms.rs"), table::source())?;
+    link::link_statically(&folder)
 }

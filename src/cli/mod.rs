@@ -57,6 +57,7 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run a program; its input, output and exit status are the guest's
     #[command(after_help = RUN_EXAMPLES)]

@@ -1,6 +1,7 @@
 //! A guest thread: running it, making it wait, and getting its attention.
 
 use std::io;
+use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
@@ -17,8 +18,13 @@ use crate::memory::{Memory, Width};
 
 /// Guest threads that a world may have at once.
 const MAX_THREADS: u32 = 4096;
-/// Instructions in a deterministic turn, and between checks of the instruction limit.
-const SLICE: u64 = 100_000;
+/// Instructions in a deterministic turn, and between checks of the instruction limit. Ending one exactly takes as long
+/// as running the shortest, so they grow with the work that the thread has done.
+const SLICE: RangeInclusive<u64> = 100_000..=4_000_000;
+
+fn slice_end(instructions: u64) -> u64 {
+    instructions + (instructions / 64).clamp(*SLICE.start(), *SLICE.end())
+}
 
 /// Something that the thread's system has to handle. See [`Exit`] for where `rip` is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -179,7 +185,7 @@ impl GuestThread {
             executor: machine.engine.executor(handle.interrupt.clone()),
             driver: machine.world.observer.as_ref().and_then(|observer| observer.driver(&machine)),
             counting: machine.world.settings.counts_instructions(),
-            slice_end: if machine.world.settings.needs_slices() { cpu.instructions + SLICE } else { u64::MAX },
+            slice_end: if machine.world.settings.needs_slices() { slice_end(cpu.instructions) } else { u64::MAX },
             pause_at: u64::MAX,
             cpu,
             machine,
@@ -258,7 +264,7 @@ impl GuestThread {
             return Err(world.stop(Limit::Instructions.into()));
         }
         if self.cpu.instructions >= self.slice_end {
-            self.slice_end = self.cpu.instructions + SLICE;
+            self.slice_end = slice_end(self.cpu.instructions);
             self.pass_turn();
         }
         if self.cpu.instructions >= self.pause_at { self.pause() } else { Ok(None) }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use iced_x86::{
-    CpuidFeature, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
+    Code, CpuidFeature, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
 };
 
 use super::{Handler, Op, integer, vector, x87};
@@ -31,15 +31,14 @@ impl Block {
         let wanted = MAX_BLOCK_BYTES.min(max_ops * MAX_INSTRUCTION_BYTES);
         let (bytes, volatile) = fetch(&code.memory, start, &mut buffer[..wanted])?;
         let stop_point = code.first_stop_point(start + 1..start + bytes.len() as u64);
-        let mut decoder = decoder(&code.memory, bytes, start);
         let (mut ops, mut len, mut next) = (Vec::new(), 0, start);
         while ops.len() < max_ops && stop_point.is_none_or(|stop_point| next < stop_point) {
-            let instruction = decoder.decode();
-            if decoder.last_error() == DecoderError::NoMoreBytes && !ops.is_empty() {
+            let (instruction, cut_off) = decode_one(&code.memory, &bytes[len..], start + len as u64);
+            if cut_off && !ops.is_empty() {
                 break;
             }
             ops.push(Op::new(&instruction, select(&instruction)));
-            (len, next) = (decoder.position(), code.memory.width().truncate(instruction.next_ip()));
+            (len, next) = (len + instruction.len(), code.memory.width().truncate(instruction.next_ip()));
             if ends_block(&instruction) || volatile && may_store(&instruction) {
                 break;
             }
@@ -76,20 +75,31 @@ fn holds(memory: &Memory, address: u64, code: &[u8]) -> bool {
     memory.read_bytes(address, now).is_ok() && now == code
 }
 
-fn decoder<'a>(memory: &Memory, bytes: &'a [u8], address: u64) -> Decoder<'a> {
-    Decoder::with_ip(memory.width().bits(), bytes, address, DecoderOptions::NONE)
+/// The first instruction in `bytes`, and whether it needs more of them.
+fn decode_one(memory: &Memory, bytes: &[u8], address: u64) -> (Instruction, bool) {
+    // Translated programs often leave only these two to the interpreter, and need not wait for the decoder's tables.
+    let (code, len) = match bytes {
+        [0x0f, 0xa2, ..] => (Code::Cpuid, 2),
+        [0x0f, 0x01, 0xd0, ..] => (Code::Xgetbv, 3),
+        _ => {
+            let mut decoder = Decoder::with_ip(memory.width().bits(), bytes, address, DecoderOptions::NONE);
+            return (decoder.decode(), decoder.last_error() == DecoderError::NoMoreBytes);
+        }
+    };
+    let mut instruction = Instruction::new();
+    instruction.set_code(code);
+    instruction.set_len(len);
+    instruction.set_ip(address);
+    (instruction, false)
 }
 
 /// The code at `start`, and whether it is volatile. Touches the next page only if the first instruction needs it.
 fn fetch<'a>(memory: &Memory, start: u64, buffer: &'a mut [u8]) -> Result<(&'a [u8], bool), Fault> {
     let first = memory.fetch_code(start, buffer)?;
-    if first.len < MAX_INSTRUCTION_BYTES {
-        let mut decoder = decoder(memory, &buffer[..first.len], start);
-        if decoder.decode().is_invalid() && decoder.last_error() == DecoderError::NoMoreBytes {
-            let next_page = memory.width().truncate(start + first.len as u64);
-            let second = memory.fetch_code(next_page, &mut buffer[first.len..MAX_INSTRUCTION_BYTES])?;
-            return Ok((&buffer[..MAX_INSTRUCTION_BYTES], first.volatile || second.volatile));
-        }
+    if first.len < MAX_INSTRUCTION_BYTES && decode_one(memory, &buffer[..first.len], start).1 {
+        let next_page = memory.width().truncate(start + first.len as u64);
+        let second = memory.fetch_code(next_page, &mut buffer[first.len..MAX_INSTRUCTION_BYTES])?;
+        return Ok((&buffer[..MAX_INSTRUCTION_BYTES], first.volatile || second.volatile));
     }
     Ok((&buffer[..first.len], first.volatile))
 }

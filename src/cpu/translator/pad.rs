@@ -15,6 +15,7 @@ use super::arena::{Arena, Table};
 use super::assembler::{Address, Assembler, GUEST_STACK, NO_REGISTER, Operand, RCX, RSP, Reg, SCRATCH, frame, prefix};
 use super::cache::UNEXPECTED_RETURN;
 use super::frame::{RETURNS, RETURNS_SLACK, slot};
+use crate::memory::Width;
 
 /// `loop` falls through on a match, where `jrcxz` has to jump. Only AMD's processors run it quickly.
 static LOOP_IS_FAST: LazyLock<bool> = LazyLock::new(|| std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth");
@@ -62,13 +63,13 @@ pub fn unexpected_return(assembler: &mut Assembler) -> u32 {
 
 /// The landing pad for a guest address. A mismatch goes to the jump at `miss` if that is within a short branch's
 /// reach, or else to a new one. Returns the one that it goes to.
-pub fn emit(assembler: &mut Assembler, guest: u64, table: Table, miss: Option<u32>) -> u32 {
+pub fn emit(assembler: &mut Assembler, width: Width, guest: u64, table: Table, miss: Option<u32>) -> u32 {
     const LOOP: u8 = 0xe2;
     const JRCXZ: u8 = 0xe3;
     const JMP_SHORT: u8 = 0xeb;
     let offset = u64::from(*LOOP_IS_FAST).wrapping_sub(guest);
-    if let Ok(near) = i32::try_from(offset as i64) {
-        assembler.lea(true, RCX, Address::at(SCRATCH, near));
+    if let Ok(near) = i32::try_from(width.sign_extend(offset)) {
+        assembler.lea(width.is_64(), RCX, Address::at(SCRATCH, near));
     } else {
         assembler.load_constant(RCX, offset);
         assembler.lea(true, RCX, Address::sum(RCX, SCRATCH));

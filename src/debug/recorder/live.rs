@@ -18,8 +18,8 @@ use crate::trace::{Phase, Record};
 const HISTORY_BYTES: u64 = 1 << 30;
 /// The work between two checkpoints, in instructions. It is what going back may have to replay, and grows with what
 /// a checkpoint costs, which is to save again every page that is being written.
-const CHECKPOINT_SPACING: Range<u64> = 10_000_000..250_000_000;
-const SPACING_PER_DIRTY_BYTE: u64 = 12;
+const CHECKPOINT_SPACING: Range<u64> = 10_000_000..600_000_000;
+const SPACING_PER_DIRTY_BYTE: u64 = 96;
 const WORK_PER_ENTRY: u64 = 500;
 
 thread_local! {
@@ -200,7 +200,9 @@ impl Live {
         let entries = (self.journal.next_number() - last.entry) as u64;
         let work = self.journal.frontier().steps - last.time.steps + entries * WORK_PER_ENTRY;
         let dirty_bytes = || self.machine.memory.history_size().0;
-        work >= CHECKPOINT_SPACING.start && work >= (dirty_bytes() * SPACING_PER_DIRTY_BYTE).min(CHECKPOINT_SPACING.end)
+        // Start-up is where people step the most, so there they stay close together.
+        let longest = last.time.steps.min(CHECKPOINT_SPACING.end);
+        work >= CHECKPOINT_SPACING.start && work >= (dirty_bytes() * SPACING_PER_DIRTY_BYTE).min(longest)
     }
 
     fn limit_history(&mut self) {

@@ -69,9 +69,6 @@ impl Task {
 
     /// The dynamic linker maps a library's whole extent from offset zero first. That is when it becomes a module.
     fn notice_library(&self, file: &OpenFile, path: &std::path::Path, mapped: Range<u64>) -> Option<()> {
-        // Closing a copy of the descriptor would release the guest's record locks, so look before keeping one.
-        let mut magic = [0; 4];
-        rustix::io::pread(file, &mut magic, 0).ok().filter(|_| magic == object::elf::ELFMAG)?;
         let contents = MappedFile::new(file.as_fd().try_clone_to_owned().ok()?.into()).ok()?;
         let image = Image::parse(Arc::new(contents)).ok()?;
         let module = Some(Arc::new(Module::new(path, image, mapped.start))).filter(|module| {
@@ -95,6 +92,12 @@ impl Task {
         let used = || self.memory().regions().iter().map(Region::size).sum::<u64>();
         require(limit == u64::MAX || used().saturating_add(more) <= limit, Errno::NOMEM)
     }
+}
+
+/// Closing a copy of the descriptor would release the guest's record locks, so this looks before one is kept.
+fn is_elf(file: &OpenFile) -> bool {
+    let mut magic = [0; 4];
+    matches!(file.kind(), Kind::Host) && rustix::io::pread(file, &mut magic, 0).is_ok() && magic == object::elf::ELFMAG
 }
 
 fn protection_from(flags: Flags) -> Protection {
@@ -121,6 +124,8 @@ fn mmap(task: &mut Task, address: Ptr, len: u64, protection: Flags, flags: Flags
     };
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let map = |place| task.memory().map(place, size, protection, backing, Origin::new(kind, &*name));
+    let may_be_library = offset == 0 && flags.has(c::MAP_PRIVATE) && !protection.contains(Protection::WRITE);
+    let library = file.as_ref().filter(|file| may_be_library && is_elf(file));
     let start = if flags.has(c::MAP_FIXED_NOREPLACE) {
         map(Place::At(address))?
     } else if is_fixed {
@@ -128,11 +133,11 @@ fn mmap(task: &mut Task, address: Ptr, len: u64, protection: Flags, flags: Flags
     } else if flags.has(c::MAP_32BIT) && task.width().is_64() {
         map(Place::Lowest { within: SECOND_GIGABYTE, alignment: PAGE_SIZE })?
     } else {
-        let hinted = (address != 0).then(|| map(Place::At(page_floor(address))).ok()).flatten();
-        hinted.map_or_else(|| map(task.anywhere()), Ok)?
+        let hint = (address != 0).then_some(Place::At(page_floor(address)));
+        let area = library.map(|_| Place::Highest { within: task.space.libraries.clone(), alignment: PAGE_SIZE });
+        hint.into_iter().chain(area).find_map(|place| map(place).ok()).map_or_else(|| map(task.anywhere()), Ok)?
     };
-    let may_be_library = offset == 0 && flags.has(c::MAP_PRIVATE) && !protection.contains(Protection::WRITE);
-    if let Some(file) = file.as_ref().filter(|file| may_be_library && matches!(file.kind(), Kind::Host)) {
+    if let Some(file) = library {
         task.notice_library(file, &path, start..start + size);
     }
     Ok(start)

@@ -116,6 +116,7 @@ impl Successor {
             executable: self.executable,
             heap: (loaded.heap_start..loaded.heap_start).into(),
             mappings_end: loaded.mappings_end,
+            libraries: loaded.libraries,
             stack: loaded.stack,
             initial_stack: loaded.initial_stack,
             futexes: Default::default(),

@@ -58,6 +58,7 @@ pub struct Space {
     /// From the initial program break to the current one.
     pub heap: Mutex<Range<u64>>,
     pub mappings_end: u64,
+    pub libraries: Range<u64>,
     pub stack: Range<u64>,
     pub initial_stack: InitialStack,
     pub futexes: Futexes,

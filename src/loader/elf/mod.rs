@@ -47,6 +47,8 @@ pub struct Loaded {
     pub heap_start: u64,
     /// Mappings at no fixed address go downwards from here.
     pub mappings_end: u64,
+    /// Where libraries go instead, while there is room.
+    pub libraries: Range<u64>,
     pub stack: Range<u64>,
     pub initial_stack: InitialStack,
 }
@@ -62,7 +64,8 @@ pub fn load(world: &Arc<World>, program: &Program, invocation: &Invocation) -> R
 
     let stack = stack::create(&machine, &program.executable, invocation.stack_limit)?;
     let mappings_end = stack.start - stack::GUARD_GAP;
-    let role = Role::Interpreter { below: mappings_end };
+    let libraries = width.pick(0..mappings_end, segments::low_library_area(&executable));
+    let role = Role::Interpreter { below: libraries.end };
     let interpreter = program.interpreter.as_ref().map(|file| segments::map(&machine, file, role)).transpose()?;
 
     let auxiliary = auxiliary::describe(&program.executable.elf, &executable, interpreter.as_deref());
@@ -74,5 +77,5 @@ pub fn load(world: &Arc<World>, program: &Program, invocation: &Invocation) -> R
     cpu.set_gpr(reg::RSP, initial_stack.pointer);
     machine.emit(|| Event::EntryPoint { module: first.clone(), address: cpu.rip });
 
-    Ok(Loaded { machine, cpu, executable, interpreter, heap_start, mappings_end, stack, initial_stack })
+    Ok(Loaded { machine, cpu, executable, interpreter, heap_start, mappings_end, libraries, stack, initial_stack })
 }

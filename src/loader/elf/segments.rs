@@ -2,6 +2,7 @@
 //!
 //! Nothing is read now. The pages are the file's own, copy-on-write, and arrive when they are first touched.
 
+use std::ops::Range;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
@@ -16,6 +17,11 @@ use crate::memory::{Backing, MapError, Memory, Origin, PAGE_SIZE, Place, Protect
 /// Low enough that translated code reaches a program's data with 32-bit displacements, and high enough to leave the
 /// usual fixed addresses free for a program that this one loads.
 const PROGRAM_BASE: u64 = 0x1000_0000;
+
+/// Libraries are low for the same reason: below the program if there is room, or else far above its heap.
+pub(super) fn low_library_area(executable: &Module) -> Range<u64> {
+    if executable.base >= PROGRAM_BASE { PROGRAM_BASE / 16..PROGRAM_BASE } else { 0x6000_0000..0x8000_0000 }
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Role {

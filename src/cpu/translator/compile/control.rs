@@ -115,7 +115,7 @@ impl Trace<'_> {
         }
         (self.at, self.has_called) = (after, true);
         self.translation.return_pads.push(self.out.here());
-        self.unexpected_return = Some(pad::emit(self.out, after, Table::Jumps, self.unexpected_return));
+        self.unexpected_return = Some(pad::emit(self.out, self.width, after, Table::Jumps, self.unexpected_return));
         self.arrive(Arrival::Jump);
         Some(Flow::Next)
     }

@@ -186,7 +186,7 @@ impl Trace<'_> {
         if let Some(table) = arrival.table() {
             let miss = pad::unexpected_return(self.out);
             self.add_entry(arrival);
-            pad::emit(self.out, self.at, table, Some(miss));
+            pad::emit(self.out, self.width, self.at, table, Some(miss));
         }
         if matches!(arrival, Arrival::Call | Arrival::IndirectCall) {
             self.add_entry(Arrival::Call);

@@ -1,0 +1,60 @@
+//! The translator's table of instruction forms, as Rust source.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use crate::describe;
+use crate::form::{Form, GROUP_SIZE, Space, place_in_group};
+use crate::sample::{self, Sample};
+
+/// Numbers distinct values in order of appearance.
+#[derive(Default)]
+struct Distinct<T> {
+    values: Vec<T>,
+    numbers: HashMap<T, u16>,
+}
+
+impl<T: Copy + Eq + Hash> Distinct<T> {
+    fn number(&mut self, value: T) -> u16 {
+        *self.numbers.entry(value).or_insert_with(|| {
+            self.values.push(value);
+            (self.values.len() - 1).try_into().expect("there are few distinct forms")
+        })
+    }
+}
+
+fn spaces() -> impl Iterator<Item = Space> {
+    let all = (0..Space::COUNT as u8).map(|n| Space {
+        vex: n & 64 != 0,
+        map: n >> 4 & 3,
+        prefixes: n >> 1 & 7,
+        wide: n & 1 != 0,
+    });
+    all.filter(|space| if space.vex { space.map != 0 } else { space.prefixes < Space::REP | Space::REPNE })
+}
+
+pub fn source() -> String {
+    let (mut forms, mut groups) = (Distinct::default(), Distinct::default());
+    let interpreted = [forms.number(Form::default()); GROUP_SIZE];
+    let mut opcodes = vec![[groups.number(interpreted); 256]; Space::COUNT];
+    for space in spaces() {
+        for opcode in (0..=u8::MAX).filter(|&opcode| sample::is_opcode(space, opcode)) {
+            let mut group = interpreted;
+            for modrm in (0..8).flat_map(|reg| [reg << 3, 0xc0 | reg << 3]) {
+                let form = describe::form(Sample { space, opcode, modrm });
+                if form != Form::default() {
+                    group[place_in_group(modrm)] = forms.number(form);
+                }
+            }
+            opcodes[space.index()][usize::from(opcode)] = groups.number(group);
+        }
+    }
+    let (forms, groups) = (forms.values, groups.values);
+    format!(
+        "static FORMS: [Form; {}] = {forms:?};\n\
+         static GROUPS: [[u16; GROUP_SIZE]; {}] = {groups:?};\n\
+         static OPCODES: [[u16; 256]; Space::COUNT] = {opcodes:?};\n",
+        forms.len(),
+        groups.len()
+    )
+}
