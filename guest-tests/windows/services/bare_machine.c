@@ -1,4 +1,4 @@
-// The machine that premain presents has no network, no certificates and no desktop. Each line is one promise.
+// The machine that premain presents reaches no other, and has no certificates and no display. Each line is one promise.
 // @targets mingw
 // @link -lws2_32 -liphlpapi -lcrypt32
 // @spec Microsoft's documentation of each function's errors; Wine has the host's network and certificates
@@ -31,19 +31,20 @@ int main(void) {
 
     WSADATA data;
     WSAStartup(MAKEWORD(2, 2), &data);
-    SOCKET s = socket(AF_INET, SOCK_STREAM, 0);
-    // Port 0 of the guest's own loopback address names no endpoint anywhere.
-    SOCKADDR_IN nowhere = {AF_INET, 0, {{{127, 0, 0, 1}}}};
+    SOCKET s = socket(AF_INET, SOCK_STREAM, 0), datagrams = socket(AF_INET, SOCK_DGRAM, 0);
+    // An address that is set aside for documentation. Only premain runs this guest, and it has no sockets of the host.
+    SOCKADDR_IN nowhere = {AF_INET, 9, {{{192, 0, 2, 1}}}};
     SOCKADDR *to = (SOCKADDR *)&nowhere;
     int size = sizeof nowhere;
-    PROMISE("connections fail", FAILS(connect(s, to, size), WSAENETUNREACH) && FAILS(bind(s, to, size), WSAENETDOWN)
+    PROMISE("connections fail", FAILS(connect(s, to, size), WSAENETUNREACH) && FAILS(bind(s, to, size), WSAEADDRNOTAVAIL)
         && FAILS(WSAConnect(s, to, size, NULL, NULL, NULL, NULL), WSAENETUNREACH) && FAILS(listen(s, 1), WSAEINVAL)
         && FAILS(accept(s, NULL, NULL), WSAEINVAL));
     char byte = 0;
     WSABUF buffer = {1, &byte};
     DWORD count = 0, flags = 0;
     PROMISE("transfers fail", FAILS(send(s, &byte, 1, 0), WSAENOTCONN) && FAILS(recv(s, &byte, 1, 0), WSAENOTCONN)
-        && FAILS(sendto(s, &byte, 1, 0, to, size), WSAENETUNREACH) && FAILS(recvfrom(s, &byte, 1, 0, to, &size), WSAEINVAL)
+        && FAILS(sendto(datagrams, &byte, 1, 0, to, size), WSAENETUNREACH)
+        && FAILS(recvfrom(datagrams, &byte, 1, 0, to, &size), WSAEINVAL)
         && FAILS(WSASend(s, &buffer, 1, &count, 0, NULL, NULL), WSAENOTCONN)
         && FAILS(WSARecv(s, &buffer, 1, &count, &flags, NULL, NULL), WSAENOTCONN));
 

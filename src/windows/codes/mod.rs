@@ -84,19 +84,28 @@ impl Error {
     }
 }
 
-/// The Winsock errors that a machine without a network gives.
+/// The Winsock errors that can occur here.
 fn socket_message(code: u32) -> Option<&'static str> {
     Some(match code {
         10014 => "Bad address.",
         10022 => "Invalid argument.",
+        10035 => "Operation would block.",
         10038 => "Not a socket.",
+        10040 => "Message too long.",
         10042 => "No such socket option.",
         10044 => "Socket type not supported.",
         10045 => "Operation not supported.",
         10047 => "Address family not supported.",
-        10050 => "Network is down.",
+        10048 => "Address already in use.",
+        10049 => "Address not available.",
         10051 => "Network is unreachable.",
+        10054 => "Connection reset by peer.",
+        10055 => "No buffer space.",
+        10056 => "Socket is already connected.",
         10057 => "Socket is not connected.",
+        10058 => "Socket has been shut down.",
+        10060 => "Connection timed out.",
+        10061 => "Connection refused.",
         10093 => "Winsock has not been started.",
         11001 => "Host not found.",
         _ => return None,

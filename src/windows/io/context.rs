@@ -20,6 +20,7 @@ use super::flags::*;
 use super::path::{self, BadPath, Target};
 use super::pipe::Names;
 use super::request::Operation;
+use super::socket::Network;
 use super::stream::Stream;
 use crate::fs::FileType;
 use crate::loader::pe::layout::{Peb, ProcessParameters, UnicodeString};
@@ -37,6 +38,7 @@ const LONGEST_PATH: usize = 32767;
 pub struct Shared {
     pub volume: Arc<Volume>,
     pub pipes: Arc<Names>,
+    pub network: Arc<Network>,
     pub console: Arc<Console>,
     /// What each thread is waiting for, by its id.
     pub blocked: Arc<Mutex<FxHashMap<u32, Arc<Operation>>>>,
@@ -78,6 +80,7 @@ impl Context {
         Self::sharing(Arc::new(Shared {
             volume,
             pipes: Arc::default(),
+            network: Arc::default(),
             console: Arc::new(Console::new(stdio)),
             blocked: Arc::default(),
         }))

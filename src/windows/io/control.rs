@@ -6,14 +6,14 @@ use super::flags::*;
 use super::layout::{Answer, Input};
 use super::request::{Done, IoStatusBlock, Notice, Overlapped, Sink};
 use super::transfer::win32_request;
-use super::{file, mount_manager, pipe, reparse};
+use super::{file, mount_manager, pipe, reparse, socket};
 use crate::memory::{Ptr, Word};
 use crate::windows::Thread;
 use crate::windows::api::{Failure, Family, KERNEL32, NTDLL, Result, Success, exports};
 use crate::windows::codes::Status;
 use crate::windows::object::Handle;
 
-const CODES: &str = "only the codes for pipes, reparse points, sparse files and drive letters";
+const CODES: &str = "only the codes for pipes, reparse points, sparse files, drive letters and polling sockets";
 
 pub const WIN32: Family = exports! { stdcall in KERNEL32:
     LockFile = lock_or_unlock<true>;
@@ -30,6 +30,7 @@ pub const NT: Family = exports! { stdcall in NTDLL:
     NtDeviceIoControlFile = nt_control_file, partial(CODES);
 };
 
+const IOCTL_AFD_POLL: u32 = 0x1_2024;
 const FSCTL_SET_REPARSE_POINT: u32 = 0x9_00a4;
 const FSCTL_GET_REPARSE_POINT: u32 = 0x9_00a8;
 const FSCTL_SET_SPARSE: u32 = 0x9_00c4;
@@ -152,6 +153,9 @@ impl Control {
                 let (bytes, sink) =
                     (memory.read_vec(self.input.0.address(), self.input.1.into())?, Sink::Guest(output.address()));
                 return file.run(thread, notice, |request| end.transact(request, bytes, sink, capacity as usize));
+            }
+            IOCTL_AFD_POLL if matches!(file.device, Device::Socket(_) | Device::SocketDriver) => {
+                return socket::start_poll(thread, file, notice, self.input.0.cast(), output.cast());
             }
             code if matches!(file.device, Device::MountManager) => {
                 mount_manager::answer(code, Input(memory, self.input.0, self.input.1))?

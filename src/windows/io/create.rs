@@ -46,6 +46,7 @@ pub(super) fn open(process: &Process, target: &Target, how: &Open) -> Result<(Fi
             entry => system(entry?)?,
         },
         Target::MountManager => Device::MountManager,
+        Target::SocketDriver => Device::SocketDriver,
         Target::Null => Device::Null,
         Target::Console if how.access & ANY_WRITE != 0 => console(Side::Output)?,
         Target::Console | Target::ConsoleInput => console(Side::Input)?,

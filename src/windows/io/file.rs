@@ -12,6 +12,7 @@ use super::flags::*;
 use super::path;
 use super::pipe::PipeEnd;
 use super::request::{Done, Notice, Notifier, Progress, Request, Sink};
+use super::socket::OpenSocket;
 use super::stream::Stream;
 use super::watch::Watch;
 use crate::memory::{Access, Ptr};
@@ -32,6 +33,9 @@ pub enum Device {
     /// `\Device\NamedPipe\`
     PipeFolder,
     MountManager,
+    Socket(OpenSocket),
+    /// `\Device\Afd`, through which sockets are polled.
+    SocketDriver,
 }
 
 /// As `GetFileType` numbers them.
@@ -80,7 +84,9 @@ impl File {
     pub fn kind(&self) -> FileKind {
         match &self.device {
             Device::Disk(_) => FileKind::Disk,
-            Device::Pipe(_) | Device::PipeFolder | Device::Stream(Stream { is_pipe: true, .. }) => FileKind::Pipe,
+            Device::Pipe(_) | Device::PipeFolder | Device::Socket(_) | Device::Stream(Stream { is_pipe: true, .. }) => {
+                FileKind::Pipe
+            }
             _ => FileKind::Char,
         }
     }
@@ -174,6 +180,11 @@ impl File {
         }
     }
 
+    /// For a file on a disk.
+    pub fn read_at(&self, bytes: &mut [u8], offset: u64) -> Result<usize, Status> {
+        self.require(FILE_READ_DATA)?.disk()?.read(bytes, Some(offset))
+    }
+
     /// Waits until all the bytes are written, unless a pipe has been told not to.
     pub fn write(&self, thread: &mut Thread, bytes: &[u8]) -> Result<usize> {
         match &self.require(ANY_WRITE)?.device {
@@ -181,6 +192,7 @@ impl File {
             Device::Pipe(end) => Ok(self.wait_for(thread, |request| end.write(request, bytes.into()))?.count),
             Device::Stream(stream) => stream.write_all(thread, bytes).map(|()| bytes.len()),
             Device::Console(console, Side::Output) => console.write_bytes(thread, bytes).map(|()| bytes.len()),
+            Device::Socket(socket) => socket.0.write(thread, bytes),
             Device::Null => Ok(bytes.len()),
             _ => Err(Status::INVALID_HANDLE.into()),
         }
@@ -194,6 +206,7 @@ impl File {
                 count => Ok(count),
             },
             Device::Console(console, Side::Input) => console.read_bytes(thread, bytes),
+            Device::Socket(socket) => socket.0.read(thread, bytes),
             Device::Null => Err(Status::END_OF_FILE.into()),
             _ => Err(Status::INVALID_HANDLE.into()),
         }

@@ -1,4 +1,4 @@
-//! Files, folders, pipes, mappings and the console.
+//! Files, folders, pipes, sockets, mappings and the console.
 //!
 //! Every handle here is a [`File`] on some device. The Nt function has the body, or both call one written in its terms.
 //! What is exported from this module is for the loader, the C runtime and `CreateProcess`.
@@ -25,6 +25,7 @@ mod port;
 mod profile;
 mod reparse;
 mod request;
+pub mod socket;
 mod stream;
 mod transfer;
 mod volume;
@@ -46,6 +47,8 @@ pub use manage::{create_directory, delete_file, metadata, move_file, remove_dire
 pub use names::{search, searches_current_directory, standard_search_path, temporary_folder};
 pub use pipe::functions::create_pipe;
 pub use port::{Packet, Port};
+pub use request::{Done, Notice, Overlapped};
+pub use transfer::overlapped_result;
 
 use super::Process;
 use super::api::{Family, Result, Success};

@@ -200,6 +200,7 @@ pub enum Target {
     InSystemFolder(&'static str, String),
     Null,
     MountManager,
+    SocketDriver,
     /// `CON`, which is either of the next two.
     Console,
     ConsoleInput,
@@ -239,6 +240,9 @@ pub fn nt_target(path: &str) -> Result<Target, BadPath> {
     let after = |prefix| strip_prefix_ignoring_case(path, prefix);
     if let Some(exact) = after(NT_PREFIX).or_else(|| after(r"\DosDevices\")).or_else(|| after(r"\GLOBAL??\")) {
         return exact_target(exact);
+    }
+    if after(r"\Device\Afd").is_some() {
+        return Ok(Target::SocketDriver);
     }
     let device = devices().find_map(|(name, device)| Some((name, after(device)?)));
     let (name, rest) = device.ok_or(BadPath::NoSuchDevice)?;

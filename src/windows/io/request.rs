@@ -201,9 +201,10 @@ impl Notifier {
         if let Some(Routine { thread, function, win32 }) = &notice.routine {
             let error = Error::from(if done.status.is_error() { done.status } else { Status::SUCCESS }).0.into();
             let arguments = if *win32 {
-                [error, count, notice.context]
+                // Winsock's routines take flags too.
+                [error, count, notice.context, 0]
             } else {
-                [notice.context, notice.status_block.address(), 0]
+                [notice.context, notice.status_block.address(), 0, 0]
             };
             thread.queue_apc(Apc { function: *function, arguments: arguments.into() });
         } else if notice.context != 0

@@ -123,7 +123,7 @@ fn nt_flush_buffers_file(thread: &mut Thread, handle: Handle, status_block: Ptr<
     Done::ok(0).report(thread.memory(), status_block)
 }
 
-fn overlapped_result(
+pub fn overlapped_result(
     thread: &mut Thread,
     handle: Handle,
     overlapped: Ptr<Overlapped>,

@@ -52,7 +52,7 @@ impl Guid {
         Self(u128::from_be_bytes(swap_fields(bytes)))
     }
 
-    fn to_bytes(self) -> GuidBytes {
+    pub fn to_bytes(self) -> GuidBytes {
         swap_fields(self.0.to_be_bytes())
     }
 

@@ -2,7 +2,7 @@
 //! their like.
 //!
 //! They describe one small machine: an ordinary user without privileges, a registry that lives as long as the run,
-//! no display, no certificates and no network.
+//! no display, no certificates and no network but its own loopback.
 
 mod absent;
 mod automation;
@@ -21,6 +21,7 @@ mod strings;
 mod symbols;
 mod timers;
 mod tracing;
+mod urls;
 
 use super::api::{Char, Family, Result, Success};
 use super::codes::Error;
@@ -34,7 +35,11 @@ const USER32: &[&str] = &["user32"];
 const USER_NAME: &str = "user";
 
 pub const FAMILIES: &[Family] = &[
+    absent::COUNTERS,
     absent::CREDENTIALS,
+    absent::HTTP,
+    absent::INTERNET,
+    absent::RESTART_MANAGER,
     absent::SERVICE_MANAGER,
     absent::WORKSTATION,
     automation::FAMILY,
@@ -58,11 +63,14 @@ pub const FAMILIES: &[Family] = &[
     guid::COM,
     guid::RPC,
     network::ADDRESSES,
+    network::CONTROLS,
     network::EXTENSIONS,
     network::INTERFACES,
     network::NAMES,
+    network::READINESS,
     network::SOCKETS,
     network::STARTUP,
+    network::TRANSFERS,
     path_functions::CHECKED,
     path_functions::CLASSIC,
     registry::KEYS,
@@ -82,6 +90,7 @@ pub const FAMILIES: &[Family] = &[
     symbols::FAMILY,
     timers::FAMILY,
     tracing::FAMILY,
+    urls::FAMILY,
 ];
 
 /// Declares calls that always fail. Their parameters only give them their size on the stack.

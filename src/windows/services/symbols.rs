@@ -1,8 +1,9 @@
 //! dbghelp, without a symbol engine. Crash handlers and backtraces go on with bare addresses when it declines.
 
 use msvc_demangler::DemangleFlags;
+use zerocopy::IntoBytes;
 
-use super::declined;
+use super::{allocate, declined};
 use crate::memory::{Ptr, Word};
 use crate::windows::Thread;
 use crate::windows::api::{Char, Family, Result, Str, Success, exports};
@@ -13,6 +14,7 @@ const DBGHELP: &[&str] = &["dbghelp"];
 const NO_SYMBOLS: &str = "always fails: there is no symbol engine";
 
 pub const FAMILY: Family = exports! { stdcall in DBGHELP:
+    ImagehlpApiVersion = version;
     SymGetOptions = get_options;
     SymSetOptions = set_options;
     SymGetModuleBase64 = module_base;
@@ -47,6 +49,14 @@ declined! {
 
 #[derive(Default)]
 struct Options(parking_lot::Mutex<u32>);
+
+fn version(thread: &mut Thread) -> Result<Ptr> {
+    const VERSION: [u16; 4] = [4, 0, 5, 0];
+    let block = thread.process.state_or(|| Version(allocate(thread, VERSION.as_bytes()).ok()));
+    Ok(block.0.ok_or(Error::NOT_ENOUGH_MEMORY)?)
+}
+
+struct Version(Option<Ptr>);
 
 fn get_options(thread: &mut Thread) -> Result<u32> {
     Ok(*thread.process.state::<Options>().0.lock())

@@ -18,7 +18,7 @@ pub use critical_section::{
 };
 pub use host::{RecursiveLock, WaitQueue};
 pub use objects::{Event, abandon_mutexes};
-pub use wait::{INFINITE, deadline, deadline_from_nt, nt_deadline, park, read_objects, wait_for};
+pub use wait::{INFINITE, deadline, deadline_from_nt, nt_deadline, park, read_objects, wait_for, wait_for_multiple_ex};
 
 use super::api::Family;
 

@@ -158,7 +158,7 @@ async fn wait_for_multiple(task: &mut Task, count: u32, handles: Ptr<Handle>, al
     wait_for_multiple_ex(task, count, handles, all, ms, false).await
 }
 
-async fn wait_for_multiple_ex(
+pub async fn wait_for_multiple_ex(
     task: &mut Task,
     count: u32,
     handles: Ptr<Handle>,

@@ -14,6 +14,7 @@ use crate::windows::sync::{self, Event};
 use crate::windows::{Thread, system, thread};
 
 pub const MESSAGES: Family = exports! { stdcall in USER32:
+    CallMsgFilterA | CallMsgFilterW = call_filters;
     DispatchMessageA | DispatchMessageW = dispatch;
     GetMessageA | GetMessageW = get;
     GetQueueStatus = queue_status;
@@ -224,6 +225,11 @@ async fn dispatch(task: &mut Task, message: Ptr<Message>) -> Result<Word> {
         }
         message => call_procedure(task, &message).await,
     }
+}
+
+/// No hook can have been set.
+fn call_filters(_: &mut Thread, _message: Ptr<Message>, _code: i32) -> Result<bool> {
+    Ok(false)
 }
 
 /// Only key messages are translated, and there is no keyboard.

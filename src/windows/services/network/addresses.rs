@@ -1,11 +1,12 @@
 //! Byte order, and IP addresses as text.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use super::{WS2_32, error, family};
+use super::{DONE, Outcome, WS2_32, error, family, read_address, write_address};
 use crate::memory::{Ptr, Word};
 use crate::windows::api::{Char, Family, Or, Result, Str, exports};
 use crate::windows::codes::Error;
+use crate::windows::services::write_counting_zero;
 use crate::windows::text::{Buffer, wide};
 use crate::windows::{Thread, heap};
 
@@ -18,6 +19,8 @@ pub const ADDRESSES: Family = exports! { stdcall in WS2_32:
     inet_ntoa = format_classic;
     inet_pton / InetPtonW = parse;
     inet_ntop / InetNtopW = format;
+    WSAAddressToStringA / WSAAddressToStringW = format_with_port;
+    WSAStringToAddressA / WSAStringToAddressW = parse_with_port;
 };
 
 const NO_ADDRESS: u32 = u32::MAX;
@@ -64,7 +67,7 @@ fn format_classic(thread: &mut Thread, address: u32) -> Result<Ptr> {
     Ok(buffer)
 }
 
-pub fn octets(address: IpAddr) -> Vec<u8> {
+fn octets(address: IpAddr) -> Vec<u8> {
     match address {
         IpAddr::V4(address) => address.octets().to_vec(),
         IpAddr::V6(address) => address.octets().to_vec(),
@@ -91,4 +94,32 @@ fn format<C: Char>(thread: &mut Thread, family: i32, address: Ptr, buffer: Ptr<C
     };
     let (_, fits) = Buffer(buffer, capacity.0.try_into().unwrap_or(u32::MAX)).try_write(thread, &wide(&text))?;
     if fits { Ok(buffer) } else { Err(Error::INVALID_PARAMETER.into()) }
+}
+
+fn format_with_port<C: Char>(
+    thread: &mut Thread,
+    address: Ptr,
+    size: u32,
+    _: Ptr,
+    out: Ptr<C>,
+    length: Ptr<u32>,
+) -> Result<Outcome> {
+    let address = read_address(thread.memory(), address, size)?;
+    let text = if address.port() == 0 { address.ip().to_string() } else { address.to_string() };
+    write_counting_zero(thread, out, length, &text).map_err(|_| error::FAULT)?;
+    Ok(DONE)
+}
+
+fn parse_with_port<C: Char>(
+    thread: &mut Thread,
+    text: Str<C>,
+    family: i32,
+    _: Ptr,
+    out: Ptr,
+    size: Ptr<u32>,
+) -> Result<Outcome> {
+    let text = text.string(thread)?;
+    let address = text.parse().or_else(|_| text.trim_matches(['[', ']']).parse().map(|ip| SocketAddr::new(ip, 0))).ok();
+    let address = address.filter(|address| address.is_ipv6() == (family == family::IPV6)).ok_or(error::INVALID)?;
+    Ok(write_address(thread.memory(), address, out, size).map(|()| DONE)?)
 }

@@ -1,4 +1,4 @@
-//! iphlpapi's list of network interfaces, which is empty.
+//! iphlpapi's list of network interfaces, which is empty: not even the loopback one is listed.
 
 use crate::memory::Ptr;
 use crate::windows::Thread;

@@ -2,13 +2,13 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use super::addresses::octets;
 use super::startup::check_started;
-use super::{DONE, Outcome, WS2_32, error, family};
+use super::{DONE, Outcome, WS2_32, error, family, read_address};
 use crate::guest_struct;
 use crate::memory::{Ptr, Value, Word};
 use crate::windows::api::{Char, Failure, Family, Result, Str, exports};
 use crate::windows::codes::Error;
+use crate::windows::io::socket::encode_address;
 use crate::windows::services::{allocate, free};
 use crate::windows::system::COMPUTER_NAME;
 use crate::windows::text::{Buffer, wide};
@@ -19,19 +19,36 @@ pub const NAMES: Family = exports! { stdcall in WS2_32:
     getaddrinfo / GetAddrInfoW = resolve, partial("gives no canonical name");
     freeaddrinfo = free_list;
     FreeAddrInfoW = free_list;
-    gethostbyname = no_host, partial("finds nothing");
-    gethostbyaddr = no_host_at, partial("finds nothing");
-    getservbyname = no_service, partial("finds nothing");
-    getservbyport = no_service, partial("finds nothing");
-    getprotobyname = no_protocol, partial("finds nothing");
+    getnameinfo / GetNameInfoW = name_of;
+    gethostbyname = host_named;
+    gethostbyaddr = host_at;
+    getservbyname = service_named, partial("knows a few services");
+    getservbyport = service_at, partial("knows a few services");
+    getprotobyname = protocol_named;
+    getprotobynumber = protocol_numbered;
 };
 
 const PASSIVE: u32 = 1;
 const NUMERIC_HOST: u32 = 4;
 const SERVICES: [(&str, u16); 6] =
     [("ftp", 21), ("ssh", 22), ("smtp", 25), ("domain", 53), ("http", 80), ("https", 443)];
+const PROTOCOLS: [(&str, u16); 5] = [("ip", 0), ("icmp", 1), ("tcp", 6), ("udp", 17), ("ipv6", 41)];
+const LOCAL_HOST: &str = "localhost";
 
 guest_struct! {
+    /// A `hostent`, `servent` or `protoent`, and after its `fields` what it points to.
+    struct Entry {
+        name: Ptr,
+        aliases: Ptr,
+        fields: [Word; 2],
+        list: Ptr,
+        list_end: Word,
+        address: [u8; 4],
+        protocol: [u8; 4],
+        text: [u8; 31],
+        text_end: u8,
+    }
+
     struct AddressInfo {
         flags: u32,
         family: i32,
@@ -54,15 +71,8 @@ fn family_of(address: IpAddr) -> i32 {
     if address.is_ipv4() { family::IPV4 } else { family::IPV6 }
 }
 
-/// `sockaddr_in` or `sockaddr_in6`.
-fn socket_address(address: IpAddr, port: u16) -> Vec<u8> {
-    let (before, after) = if address.is_ipv4() { (0, 8) } else { (4, 4) };
-    let family = (family_of(address) as u16).to_le_bytes();
-    [&family, &port.to_be_bytes(), &[0; 8][..before], &octets(address), &[0; 8][..after]].concat()
-}
-
 fn addresses_of(host: Option<&str>, flags: u32) -> Vec<IpAddr> {
-    let is_own = |name: &str| ["", "localhost", COMPUTER_NAME].iter().any(|own| own.eq_ignore_ascii_case(name));
+    let is_own = |name: &str| ["", LOCAL_HOST, COMPUTER_NAME].iter().any(|own| own.eq_ignore_ascii_case(name));
     match host {
         None if flags & PASSIVE != 0 => vec![Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()],
         Some(host) if flags & NUMERIC_HOST != 0 || !is_own(host) => host.parse().into_iter().collect(),
@@ -88,7 +98,7 @@ fn look_up(
     let mut list = Ptr::NULL;
     for address in addresses_of(host.as_deref(), hints.flags).into_iter().rev() {
         if [family::UNSPECIFIED, family_of(address)].contains(&hints.family) {
-            let bytes = socket_address(address, port);
+            let bytes = encode_address((address, port).into());
             let entry = Ptr::new(heap::allocate(&thread.process, AddressInfo::size(thread.width()))?);
             let info = AddressInfo {
                 flags: 0,
@@ -136,18 +146,113 @@ fn free_list(thread: &mut Thread, mut list: Ptr<AddressInfo>) -> Result<()> {
     Ok(())
 }
 
-fn no_host(thread: &mut Thread, _name: Str<u8>) -> Result<Ptr> {
-    check_started(thread).and(Err(error::HOST_NOT_FOUND.into()))
+#[expect(clippy::too_many_arguments, reason = "Windows defines the signature")]
+fn name_of<C: Char>(
+    thread: &mut Thread,
+    address: Ptr,
+    size: u32,
+    host: Ptr<C>,
+    host_capacity: u32,
+    service: Ptr<C>,
+    service_capacity: u32,
+    flags: u32,
+) -> Result<Error> {
+    const HOST_AS_NUMBER: u32 = 2;
+    const NAME_REQUIRED: u32 = 4;
+    const SERVICE_AS_NUMBER: u32 = 8;
+    check_started(thread)?;
+    let address = read_address(thread.memory(), address, size)?;
+    let host_name = match address.ip() {
+        ip if ip.is_loopback() && flags & HOST_AS_NUMBER == 0 => LOCAL_HOST.into(),
+        _ if flags & NAME_REQUIRED != 0 => return Ok(error::HOST_NOT_FOUND),
+        ip => ip.to_string(),
+    };
+    let known = SERVICES.iter().find(|service| service.1 == address.port() && flags & SERVICE_AS_NUMBER == 0);
+    let service_name = known.map_or(address.port().to_string(), |service| service.0.into());
+    for (buffer, name) in [(Buffer(host, host_capacity), host_name), (Buffer(service, service_capacity), service_name)]
+    {
+        buffer.write_or_fail(thread, &wide(&name))?;
+    }
+    Ok(Error::SUCCESS)
 }
 
-fn no_host_at(thread: &mut Thread, _address: Ptr, _size: i32, _family: i32) -> Result<Ptr> {
-    check_started(thread).and(Err(error::HOST_NOT_FOUND.into()))
+/// The memory that a thread's `hostent`, `servent` or `protoent` is returned in, each time.
+#[derive(Default)]
+struct Scratch(Option<Ptr<Entry>>);
+
+/// `fields` gives the two words after the name and the aliases, from the address of a list that has only `address`.
+fn give_entry(
+    thread: &mut Thread,
+    name: &str,
+    address: Ipv4Addr,
+    fields: impl FnOnce(Ptr<Entry>) -> [Word; 2],
+) -> Result<Ptr<Entry>> {
+    check_started(thread)?;
+    let (width, kept) = (thread.width(), thread.state::<Scratch>().0);
+    let entry = kept.map_or_else(|| heap::allocate(&thread.process, Entry::size(width)).map(Ptr::new), Ok)?;
+    thread.state::<Scratch>().0 = Some(entry);
+    let mut value = Entry {
+        name: Entry::text(entry, width).cast(),
+        aliases: Entry::list_end(entry, width).cast(),
+        fields: fields(entry),
+        list: Entry::address(entry, width).cast(),
+        address: address.octets(),
+        protocol: *b"tcp\0",
+        ..Entry::default()
+    };
+    value.text.iter_mut().zip(name.bytes()).for_each(|(slot, byte)| *slot = byte);
+    entry.write(thread.memory(), value)?;
+    Ok(entry)
 }
 
-fn no_service(thread: &mut Thread, _name_or_port: Word, _protocol: Str<u8>) -> Result<Ptr> {
-    check_started(thread).and(Err(error::NO_DATA.into()))
+fn give_host(thread: &mut Thread, name: &str, address: Ipv4Addr) -> Result<Ptr<Entry>> {
+    const FAMILY_AND_SIZE: Word = Word(4 << 16 | family::IPV4 as u64);
+    let width = thread.width();
+    give_entry(thread, name, address, |entry| [FAMILY_AND_SIZE, Word(Entry::list(entry, width).address())])
 }
 
-fn no_protocol(thread: &mut Thread, _name: Str<u8>) -> Result<Ptr> {
-    check_started(thread).and(Err(error::NO_DATA.into()))
+fn host_named(thread: &mut Thread, name: Str<u8>) -> Result<Ptr<Entry>> {
+    let name = if name.is_null() { COMPUTER_NAME.into() } else { name.string(thread)? };
+    let Some(IpAddr::V4(address)) = addresses_of(Some(&name), 0).pop() else {
+        return Err(error::HOST_NOT_FOUND.into());
+    };
+    give_host(thread, &name, address)
+}
+
+fn host_at(thread: &mut Thread, address: Ptr<[u8; 4]>, _size: i32, family: i32) -> Result<Ptr<Entry>> {
+    let address =
+        Some(Ipv4Addr::from(address.read(thread.memory())?)).filter(|it| family == family::IPV4 && it.is_loopback());
+    give_host(thread, LOCAL_HOST, address.ok_or(error::HOST_NOT_FOUND)?)
+}
+
+/// The two widths have the port and the protocol in opposite orders.
+fn give_service(thread: &mut Thread, wanted: impl Fn(&(&str, u16)) -> bool) -> Result<Ptr<Entry>> {
+    let ((name, port), width) = (SERVICES.into_iter().find(wanted).ok_or(error::NO_DATA)?, thread.width());
+    give_entry(thread, name, Ipv4Addr::UNSPECIFIED, |entry| {
+        let (port, protocol) = (Word(port.swap_bytes().into()), Word(Entry::protocol(entry, width).address()));
+        width.pick([port, protocol], [protocol, port])
+    })
+}
+
+fn service_named(thread: &mut Thread, name: Str<u8>, _protocol: Str<u8>) -> Result<Ptr<Entry>> {
+    let name = name.string(thread)?;
+    give_service(thread, |service| service.0.eq_ignore_ascii_case(&name))
+}
+
+fn service_at(thread: &mut Thread, port: u16, _protocol: Str<u8>) -> Result<Ptr<Entry>> {
+    give_service(thread, |service| service.1 == port.swap_bytes())
+}
+
+fn give_protocol(thread: &mut Thread, wanted: impl Fn(&(&str, u16)) -> bool) -> Result<Ptr<Entry>> {
+    let (name, number) = PROTOCOLS.into_iter().find(wanted).ok_or(error::NO_DATA)?;
+    give_entry(thread, name, Ipv4Addr::UNSPECIFIED, |_| [Word(number.into()), Word(0)])
+}
+
+fn protocol_named(thread: &mut Thread, name: Str<u8>) -> Result<Ptr<Entry>> {
+    let name = name.string(thread)?;
+    give_protocol(thread, |protocol| protocol.0.eq_ignore_ascii_case(&name))
+}
+
+fn protocol_numbered(thread: &mut Thread, number: u16) -> Result<Ptr<Entry>> {
+    give_protocol(thread, |protocol| protocol.1 == number)
 }

@@ -1,112 +1,69 @@
-//! Sockets, which can be made, configured and closed, but never bound or connected.
-
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use parking_lot::Mutex;
+//! Making, configuring, connecting and closing sockets.
 
 use super::startup::check_started;
-use super::{DONE, Outcome, WS2_32, error, family};
-use crate::memory::{Ptr, Word};
-use crate::windows::api::{Char, Family, Or, Result, Success, exports};
-use crate::windows::codes::Error;
-use crate::windows::object::{Handle, Object};
-use crate::windows::{Thread, library};
+use super::{DONE, Outcome, WS2_32, Wsa, error, family, read_address, socket, write_address};
+use crate::memory::Ptr;
+use crate::windows::Thread;
+use crate::windows::api::{Family, Or, Result, exports};
+use crate::windows::codes::Status;
+use crate::windows::io::socket::{Endpoint, Network, Socket, Table};
+use crate::windows::object::Handle;
 
 pub const SOCKETS: Family = exports! { stdcall in WS2_32:
     socket = create;
-    WSASocketA / WSASocketW = create_with_flags;
+    WSASocketA | WSASocketW = create_with_flags, partial("cannot take over another process's socket");
     closesocket = close;
-    setsockopt = set_option, partial("keeps numeric options, which have no effect");
-    getsockopt = get_option, partial("numeric options only");
-    ioctlsocket = control;
-    WSAIoctl = control_with_buffers, partial("only gives the extension functions");
+    setsockopt = set_option, partial("keeps numeric options; only timeouts, address reuse and IPv6-only have an effect");
+    getsockopt = get_option, partial("numeric options and the protocol's description");
     bind = bind;
     listen = listen;
-    accept = unbound;
-    getsockname = unbound;
+    accept = accept;
     connect = connect;
     WSAConnect = connect_with_data;
-    sendto = send_to;
-    recvfrom = receive_from;
-    getpeername = peer_name;
+    getsockname = address_of<false>;
+    getpeername = address_of<true>;
     shutdown = shut_down;
-    send = transfer;
-    recv = transfer;
-    WSASend = transfer_buffers;
-    WSARecv = transfer_buffers;
-    select = select;
-    __WSAFDIsSet = is_in_set;
 };
 
-/// ws2_32 hands out their addresses, so they are in its image too.
-const EXTENSION_DLLS: &[&str] = &["mswsock", "ws2_32"];
-
-pub const EXTENSIONS: Family = exports! { stdcall in EXTENSION_DLLS:
-    AcceptEx = accept_extended;
-    ConnectEx = connect_extended;
-    DisconnectEx = disconnect_extended;
-    TransmitFile = transmit_file;
-};
-
-/// The first field of each extension function's GUID.
-const EXTENSION_IDS: [(u32, &str); 4] = [
-    (0xb536_7df1, "AcceptEx"),
-    (0x25a2_07b9, "ConnectEx"),
-    (0x7fda_2e11, "DisconnectEx"),
-    (0xb536_7df0, "TransmitFile"),
-];
-const GET_EXTENSION_FUNCTION: u32 = 0xc800_0006;
-
-const STREAM: i32 = 1;
-const DATAGRAM: i32 = 2;
-const SOCKET_LEVEL: u16 = 0xffff;
-const OPTION_TYPE: u16 = 0x1008;
+pub const STREAM: i32 = 1;
+pub const DATAGRAM: i32 = 2;
 const MAX_OPTIONS: usize = 256;
-const SET_NONBLOCKING: u32 = 0x8004_667e;
-const BYTES_READABLE: u32 = 0x4004_667f;
 
-/// Its options, by level and name.
-struct Socket(Mutex<BTreeMap<(u16, u16), i32>>);
-
-impl Object for Socket {
-    fn type_name(&self) -> &'static str {
-        "Socket"
-    }
+mod option {
+    pub const IS_LISTENING: u16 = 0x2;
+    pub const SEND_BUFFER: u16 = 0x1001;
+    pub const RECEIVE_BUFFER: u16 = 0x1002;
+    pub const ERROR: u16 = 0x1007;
+    pub const TYPE: u16 = 0x1008;
+    pub const NARROW_PROTOCOL: u16 = 0x2004;
+    pub const WIDE_PROTOCOL: u16 = 0x2005;
 }
 
-fn socket(thread: &Thread, handle: Handle) -> Result<Arc<Socket>> {
-    check_started(thread)?;
-    thread.object(handle).map_err(|_| error::NOT_A_SOCKET.into())
+type NewSocket = Wsa<Or<Handle, -1>>;
+
+fn create(thread: &mut Thread, family: i32, kind: i32, protocol: i32) -> Result<NewSocket> {
+    create_with_flags(thread, family, kind, protocol, Ptr::NULL, 0, 0)
 }
 
-/// Fails with `error`, unless something is wrong with the socket itself.
-fn refuse<T>(thread: &Thread, handle: Handle, error: Error) -> Result<T> {
-    socket(thread, handle).and(Err(error.into()))
-}
-
-fn create(thread: &mut Thread, family: i32, kind: i32, _protocol: i32) -> Result<Or<Handle, -1>> {
-    check_started(thread)?;
-    match (family, kind) {
-        (family::IPV4 | family::IPV6, STREAM | DATAGRAM) => {
-            let socket = Socket(Mutex::new([((SOCKET_LEVEL, OPTION_TYPE), kind)].into()));
-            thread.process.handles().insert(Arc::new(socket), false).map(Or)
-        }
-        (family::IPV4 | family::IPV6, _) => Err(error::TYPE_NOT_SUPPORTED.into()),
-        _ => Err(error::FAMILY_NOT_SUPPORTED.into()),
-    }
-}
-
-fn create_with_flags<C: Char>(
+fn create_with_flags(
     thread: &mut Thread,
     family: i32,
     kind: i32,
-    protocol: i32,
-    _like: Ptr<C>,
+    _protocol: i32,
+    _like: Ptr,
     _group: u32,
-    _flags: u32,
-) -> Result<Or<Handle, -1>> {
-    create(thread, family, kind, protocol)
+    flags: u32,
+) -> Result<NewSocket> {
+    const NOT_INHERITED: u32 = 0x80;
+    check_started(thread)?;
+    let endpoint = match (family, kind) {
+        (family::IPV4 | family::IPV6, STREAM | DATAGRAM) => Endpoint::new(kind == DATAGRAM, family == family::IPV6),
+        (family::IPV4 | family::IPV6, _) => return Err(error::TYPE_NOT_SUPPORTED.into()),
+        _ => return Err(error::FAMILY_NOT_SUPPORTED.into()),
+    };
+    let network = Network::of(&thread.process).clone();
+    let id = network.change(|table| table.add(endpoint))?;
+    Socket { network, id }.into_handle(&thread.process, flags & NOT_INHERITED == 0).map(|handle| Wsa(Or(handle)))
 }
 
 fn close(thread: &mut Thread, handle: Handle) -> Result<Outcome> {
@@ -115,15 +72,17 @@ fn close(thread: &mut Thread, handle: Handle) -> Result<Outcome> {
 }
 
 fn set_option(thread: &mut Thread, handle: Handle, level: u16, name: u16, value: Ptr, size: u32) -> Result<Outcome> {
-    let socket = socket(thread, handle)?;
-    let mut bytes = [0; 4];
-    thread.memory().read_bytes(value.address(), &mut bytes[..size.min(4) as usize]).map_err(|_| error::FAULT)?;
-    let mut options = socket.0.lock();
-    if options.len() >= MAX_OPTIONS || (level, name) == (SOCKET_LEVEL, OPTION_TYPE) {
-        return Err(error::NO_SUCH_OPTION.into());
+    let (socket, mut bytes) = (socket(thread, handle)?, [0; 4]);
+    if size > 0 {
+        thread.memory().read_bytes(value.address(), &mut bytes[..size.min(4) as usize])?;
     }
-    options.insert((level, name), i32::from_le_bytes(bytes));
-    Ok(DONE)
+    socket.with(|socket| {
+        if socket.options.len() >= MAX_OPTIONS || (level, name) == (Endpoint::SOCKET_LEVEL, option::TYPE) {
+            return Err(error::NO_SUCH_OPTION.into());
+        }
+        socket.options.insert((level, name), i32::from_le_bytes(bytes));
+        Ok(DONE)
+    })?
 }
 
 fn get_option(
@@ -131,106 +90,96 @@ fn get_option(
     handle: Handle,
     level: u16,
     name: u16,
-    value: Ptr<i32>,
-    size: Ptr<i32>,
+    value: Ptr,
+    size: Ptr<u32>,
 ) -> Result<Outcome> {
-    let number = socket(thread, handle)?.0.lock().get(&(level, name)).copied().unwrap_or(0);
-    if size.read(thread.memory())? < 4 {
+    const USUAL_BUFFER: i32 = 64 << 10;
+    let bytes = socket(thread, handle)?.with(|socket| {
+        let number = match (level == Endpoint::SOCKET_LEVEL).then_some(name) {
+            _ if let Some(&number) = socket.options.get(&(level, name)) => number,
+            Some(option::NARROW_PROTOCOL | option::WIDE_PROTOCOL) => {
+                return super::startup::describe_protocol(socket, name == option::WIDE_PROTOCOL);
+            }
+            Some(option::IS_LISTENING) => socket.is_listening().into(),
+            Some(option::SEND_BUFFER | option::RECEIVE_BUFFER) => USUAL_BUFFER,
+            Some(option::ERROR) => socket.failure.map_or(0, |failure| error::of(failure).0 as i32),
+            Some(option::TYPE) if socket.is_datagram => DATAGRAM,
+            Some(option::TYPE) => STREAM,
+            _ => 0,
+        };
+        number.to_le_bytes().to_vec()
+    })?;
+    if (size.read(thread.memory())? as usize) < bytes.len() {
         return Err(error::FAULT.into());
     }
-    value.write(thread.memory(), number)?;
-    size.write(thread.memory(), 4)?;
+    thread.memory().write_bytes(value.address(), &bytes)?;
+    size.write(thread.memory(), bytes.len() as u32)?;
     Ok(DONE)
 }
 
-/// No call on these sockets blocks, whichever mode they are in.
-fn control(thread: &mut Thread, handle: Handle, command: u32, argument: Ptr<u32>) -> Result<Outcome> {
-    socket(thread, handle)?;
-    match command {
-        SET_NONBLOCKING => {}
-        BYTES_READABLE => argument.write(thread.memory(), 0)?,
-        _ => return Err(error::OPERATION_NOT_SUPPORTED.into()),
-    }
-    Ok(DONE)
+fn change<T>(
+    thread: &Thread,
+    handle: Handle,
+    action: impl FnOnce(&mut Table, u64) -> Result<T, Status>,
+) -> Result<Outcome> {
+    let Socket { network, id } = socket(thread, handle)?;
+    Ok(network.change(|table| action(table, id)).map(|_| DONE)?)
 }
 
-/// Declares calls that fail on any socket. Their other parameters only give them their size on the stack.
-macro_rules! refusals {
-    ($result:ty: $($name:ident($($parameter:ty),*) = $error:ident;)*) => {$(
-        #[allow(clippy::too_many_arguments, reason = "Windows defines the signatures")]
-        fn $name(thread: &mut Thread, handle: Handle $(, _: $parameter)*) -> Result<$result> {
-            refuse(thread, handle, error::$error)
+fn bind(thread: &mut Thread, handle: Handle, address: Ptr, size: u32) -> Result<Outcome> {
+    let address = read_address(thread.memory(), address, size)?;
+    change(thread, handle, |table, id| table.bind(id, address))
+}
+
+fn listen(thread: &mut Thread, handle: Handle, _backlog: i32) -> Result<Outcome> {
+    change(thread, handle, Table::listen)
+}
+
+fn accept(thread: &mut Thread, handle: Handle, address: Ptr, size: Ptr<u32>) -> Result<NewSocket> {
+    let listener = socket(thread, handle)?;
+    let accepted = Socket { id: listener.block(thread, false, |table| table.accept(listener.id))?, ..listener };
+    let peer = accepted.with(|socket| socket.peer)?;
+    let handle = accepted.into_handle(&thread.process, true)?;
+    peer.map_or(Ok(()), |peer| write_address(thread.memory(), peer, address, size))?;
+    Ok(Wsa(Or(handle)))
+}
+
+/// A non-blocking socket is told to wait for the outcome, as on Windows, although that is known already.
+fn connect(thread: &mut Thread, handle: Handle, address: Ptr, size: u32) -> Result<Outcome> {
+    let address = read_address(thread.memory(), address, size)?;
+    change(thread, handle, |table, id| {
+        let (outcome, socket) = (table.connect(id, address), table.alter(id)?);
+        match outcome {
+            Ok(()) | Err(Status::CONNECTION_REFUSED) if socket.is_nonblocking && !socket.is_datagram => {
+                socket.failure = outcome.err();
+                Err(Status::DEVICE_NOT_READY)
+            }
+            _ => outcome,
         }
-    )*};
+    })
 }
 
-refusals! { Outcome:
-    bind(Ptr, i32) = NETWORK_DOWN;
-    listen(i32) = INVALID;
-    unbound(Ptr, Ptr) = INVALID;
-    connect(Ptr, i32) = NETWORK_UNREACHABLE;
-    connect_with_data(Ptr, i32, Ptr, Ptr, Ptr, Ptr) = NETWORK_UNREACHABLE;
-    send_to(Ptr, i32, u32, Ptr, i32) = NETWORK_UNREACHABLE;
-    receive_from(Ptr, i32, u32, Ptr, Ptr) = INVALID;
-    peer_name(Ptr, Ptr) = NOT_CONNECTED;
-    shut_down(i32) = NOT_CONNECTED;
-    transfer(Ptr, i32, u32) = NOT_CONNECTED;
-    transfer_buffers(Ptr, u32, Ptr, Word, Ptr, Ptr) = NOT_CONNECTED;
-}
-
-refusals! { Success:
-    accept_extended(Handle, Ptr, u32, u32, u32, Ptr, Ptr) = INVALID;
-    connect_extended(Ptr, i32, Ptr, u32, Ptr, Ptr) = NETWORK_UNREACHABLE;
-    disconnect_extended(Ptr, u32, u32) = NOT_CONNECTED;
-    transmit_file(Handle, u32, u32, Ptr, Ptr, u32) = NOT_CONNECTED;
-}
-
-/// Libraries fetch the extension functions when they start, and give up if they cannot.
 #[expect(clippy::too_many_arguments, reason = "Windows defines the signature")]
-fn control_with_buffers(
+fn connect_with_data(
     thread: &mut Thread,
     handle: Handle,
-    command: u32,
-    input: Ptr<u32>,
-    _input_size: u32,
-    output: Ptr<Word>,
-    _output_size: u32,
-    written: Ptr<u32>,
-    _overlapped: Ptr,
-    _completion: Ptr,
+    address: Ptr,
+    size: u32,
+    _: Ptr,
+    _: Ptr,
+    _: Ptr,
+    _: Ptr,
 ) -> Result<Outcome> {
-    socket(thread, handle)?;
-    if command != GET_EXTENSION_FUNCTION {
-        return Err(error::OPERATION_NOT_SUPPORTED.into());
-    }
-    let wanted = input.read(thread.memory())?;
-    let &(_, name) = EXTENSION_IDS.iter().find(|&&(id, _)| id == wanted).ok_or(error::INVALID)?;
-    let function = library::builtin_export(&thread.process, WS2_32[0], name).ok_or(error::INVALID)?;
-    output.write(thread.memory(), Word(function))?;
-    written.write_optional(thread.memory(), thread.width().bytes() as u32)?;
-    Ok(DONE)
+    connect(thread, handle, address, size)
 }
 
-/// The sockets of an `fd_set`, which follow their count.
-fn members(thread: &Thread, set: Ptr<u32>) -> Result<Vec<Handle>> {
-    let count = set.read_optional(thread.memory())?.unwrap_or(0);
-    (1..=count.into()).map(|index| Ok(set.cast::<Handle>().at(index, thread.width()).read(thread.memory())?)).collect()
+fn address_of<const PEER: bool>(thread: &mut Thread, handle: Handle, buffer: Ptr, size: Ptr<u32>) -> Result<Outcome> {
+    let address = socket(thread, handle)?.with(|socket| if PEER { socket.peer } else { socket.local })?;
+    let address = address.ok_or(if PEER { Status::INVALID_CONNECTION } else { Status::INVALID_PARAMETER })?;
+    Ok(write_address(thread.memory(), address, buffer, size).map(|()| DONE)?)
 }
 
-fn select(
-    thread: &mut Thread,
-    _count: i32,
-    read: Ptr<u32>,
-    write: Ptr<u32>,
-    failed: Ptr<u32>,
-    _timeout: Ptr,
-) -> Result<Outcome> {
-    check_started(thread)?;
-    let handles = [members(thread, read)?, members(thread, write)?, members(thread, failed)?].concat();
-    handles.iter().try_for_each(|&handle| socket(thread, handle).map(drop))?;
-    Err(if handles.is_empty() { error::INVALID } else { error::NETWORK_DOWN }.into())
-}
-
-fn is_in_set(thread: &mut Thread, handle: Handle, set: Ptr<u32>) -> Result<bool> {
-    Ok(members(thread, set)?.contains(&handle))
+fn shut_down(thread: &mut Thread, handle: Handle, direction: u32) -> Result<Outcome> {
+    const RECEIVING: u32 = 0;
+    change(thread, handle, |table, id| table.shut_down(id, direction != RECEIVING))
 }
