@@ -266,13 +266,14 @@ impl Memory {
     }
 
     fn check_limit(&self, state: &State, range: &Range<u64>, protection: Protection) -> Result<(), MapError> {
-        if self.limit == u64::MAX || !protection.contains(Protection::WRITE) {
+        let limit = self.limit.min(self.own_limit.load(std::sync::atomic::Ordering::Relaxed));
+        if limit == u64::MAX || !protection.contains(Protection::WRITE) {
             return Ok(());
         }
         let writable = state.regions.within(range.clone()).filter(|old| old.protection.contains(Protection::WRITE));
         let added = range.end - range.start - writable.map(|old| old.size()).sum::<u64>();
-        if state.regions.charged() + added > self.limit {
-            self.limit_reached.store(true, std::sync::atomic::Ordering::Relaxed);
+        if state.regions.charged() + added > limit {
+            self.limit_reached.fetch_or(limit == self.limit, std::sync::atomic::Ordering::Relaxed);
             return Err(MapError::OutOfMemory);
         }
         Ok(())

@@ -44,6 +44,8 @@ pub struct Memory {
     width: Width,
     user: Range<u64>,
     limit: u64,
+    /// A further limit that the guest has set itself.
+    own_limit: AtomicU64,
     limit_reached: AtomicBool,
     window: Window,
     code_epoch: AtomicU64,
@@ -82,6 +84,7 @@ impl Memory {
             width,
             user,
             limit: limit.unwrap_or(u64::MAX),
+            own_limit: AtomicU64::new(u64::MAX),
             limit_reached: AtomicBool::new(false),
             window: Window::new(width)?,
             code_epoch: AtomicU64::new(0),
@@ -125,6 +128,11 @@ impl Memory {
     /// The bytes that count against the limit: those that are writable.
     pub fn charged(&self) -> u64 {
         self.state.lock().regions.charged()
+    }
+
+    /// Bounds the writable bytes from now on, as a Windows job does. It cannot lift the limit that was given at first.
+    pub fn set_own_limit(&self, limit: u64) {
+        self.own_limit.store(limit, Ordering::Relaxed);
     }
 
     /// Whether a request has been refused because of the limit.

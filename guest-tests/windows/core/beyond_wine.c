@@ -12,6 +12,11 @@
 // @stdout snapshot: yes
 // @stdout not a fiber: yes
 // @stdout a returning fiber ends its thread: yes
+// @stdout one thread is last at a barrier: yes
+// @stdout an alert ends a wait: yes
+// @stdout a file has one stream: yes
+// @stdout offered pages come back: yes
+// @stdout a job limits memory: yes
 #include "show.h"
 
 static void say(const char *what, BOOL holds) { printf("%s: %s\n", what, holds ? "yes" : "no"); }
@@ -20,6 +25,37 @@ static DWORD WINAPI run_fiber(void *came_back) {
     ConvertThreadToFiber(NULL);
     SwitchToFiber(CreateFiber(0, just_return, NULL));
     return *(BOOL *)came_back = TRUE;
+}
+
+static SYNCHRONIZATION_BARRIER barrier;
+static DWORD WINAPI count_times_last(void *unused) {
+    DWORD count = 0;
+    for (int round = 0; round < 50; round++) count += !!EnterSynchronizationBarrier(&barrier, 0);
+    return count;
+}
+static DWORD WINAPI wait_for_alert(void *unused) { return NT(NtDelayExecution)(TRUE, &(LONGLONG){-6000000000}); }
+
+static void later_additions(void) {
+    InitializeSynchronizationBarrier(&barrier, 3, -1);
+    HANDLE one = start_thread(count_times_last, NULL), other = start_thread(count_times_last, NULL);
+    DWORD own = count_times_last(NULL);
+    say("one thread is last at a barrier", own + join(one) + join(other) == 50 && DeleteSynchronizationBarrier(&barrier));
+    HANDLE sleeper = start_thread(wait_for_alert, NULL);
+    while (WaitForSingleObject(sleeper, 10)) NT(NtAlertThread)(sleeper);
+    say("an alert ends a wait", join(sleeper) != 0);
+
+    WIN32_FIND_STREAM_DATA stream;
+    HANDLE search = FindFirstStreamW(L"beyond_wine.exe", FindStreamInfoStandard, &stream, 0);
+    say("a file has one stream", !wcscmp(stream.cStreamName, L"::$DATA") && stream.StreamSize.QuadPart > 0
+        && !FindNextStreamW(search, &stream) && GetLastError() == ERROR_HANDLE_EOF && FindClose(search));
+    char *page = VirtualAlloc(NULL, 0x1000, MEM_COMMIT, PAGE_READWRITE);
+    *page = 5;
+    say("offered pages come back", !K32(OfferVirtualMemory)(page, (SIZE_T)0x1000, 4) && !K32(ReclaimVirtualMemory)(page, (SIZE_T)0x1000) && *page == 5);
+
+    HANDLE job = CreateJobObjectA(NULL, NULL);
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {{.LimitFlags = JOB_OBJECT_LIMIT_PROCESS_MEMORY}, .ProcessMemoryLimit = 64 << 20};
+    SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits), AssignProcessToJobObject(job, SELF);
+    say("a job limits memory", VirtualAlloc(NULL, 8 << 20, MEM_COMMIT, PAGE_READWRITE) && !VirtualAlloc(NULL, 64 << 20, MEM_COMMIT, PAGE_READWRITE));
 }
 
 int main(void) {
@@ -58,6 +94,7 @@ int main(void) {
     BOOL came_back = FALSE;
     join(start_thread(run_fiber, &came_back));
     say("a returning fiber ends its thread", !came_back);
+    later_additions();
     fflush(stdout);
     TerminateProcess(SELF, 5);
 }

@@ -12,7 +12,7 @@ static DWORD WINAPI echo(void *result) { return (DWORD_PTR)result; }
 
 static void NTAPI add_up(DWORD *total, ULONG_PTR one, ULONG_PTR other) { *total = one + other; }
 
-static DWORD WINAPI sleep_on(void *unused) { return SleepEx(INFINITE, TRUE); }
+static DWORD WINAPI sleep_on(void *started) { return SetEvent(started) + SleepEx(INFINITE, TRUE); }
 
 static void rights_and_names(void) {
     HANDLE event = CreateEventW(NULL, TRUE, FALSE, L"Global\\premain-native"), opened, limited;
@@ -29,7 +29,7 @@ static void rights_and_names(void) {
     IS(GetExitCodeProcess(OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION, FALSE, GetCurrentProcessId()), &code));
 
     TEXT_OF(NT(NtQueryObject)(event, 1, &answer, 1000, NULL), answer.name.Buffer);
-    OBJECT_ATTRIBUTES named = {sizeof named, NULL, &answer.name};
+    OBJECT_ATTRIBUTES named = {sizeof named, .ObjectName = &answer.name};
     HEX(NT(NtCreateEvent)(&opened, EVENT_ALL_ACCESS, &named, 0, 0));
     HEX(NT(NtOpenMutant)(&opened, SYNCHRONIZE, &named));
     HEX(NT(NtOpenSemaphore)(&opened, SYNCHRONIZE, &named));
@@ -61,7 +61,10 @@ static void threads(void) {
     SHOW(total);
     id.UniqueThread = NULL;
     IS(!NT(NtOpenProcess)(&opened, PROCESS_ALL_ACCESS, &plain, &id) && GetProcessId(opened) == GetCurrentProcessId());
-    HEX(NT(NtTerminateThread)(thread = start_thread(sleep_on, NULL), 9));
+    HANDLE started = CreateEventA(NULL, FALSE, FALSE, NULL);
+    thread = start_thread(sleep_on, started);
+    WaitForSingleObject(started, INFINITE), Sleep(20);
+    HEX(NT(NtTerminateThread)(thread, 9));
     SHOW(join(thread));
     NT(RtlAcquirePebLock)();
     CRITICAL_SECTION *lock = *(CRITICAL_SECTION **)((void **)NT(RtlGetCurrentPeb)() + 7);

@@ -63,6 +63,7 @@ static void profiles(void) {
     TRY(WritePrivateProfileStringW(L"Three", L"k", L"v", L".\\a.ini") && WritePrivateProfileStringW(L"Two", NULL, NULL, L".\\a.ini"));
     show_list(text, GetPrivateProfileSectionNamesA(text, 100, ".\\a.ini"));
     show_list(text, GetPrivateProfileSectionA("One", text, 100, ".\\a.ini"));
+    memset(text, 0, sizeof text);
     show_list(text, GetPrivateProfileStringA("One", NULL, NULL, text, 8, ".\\a.ini"));
     NUMBER(GetPrivateProfileSectionNamesW(wide, 100, L".\\a.ini") + GetPrivateProfileSectionW(L"Three", wide, 100, L".\\a.ini"));
 }

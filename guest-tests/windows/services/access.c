@@ -66,7 +66,7 @@ static void accounts(void) {
     SHOW(GetUserNameEx(NameSamCompatible, text, &length) && _tcschr(text, '\\') && length == _tcslen(text));
     GetUserNameW(name, (length = 64, &length));
     SHOW(!NetUserGetInfo(NULL, name, 0, (BYTE **)&user) && !wcscmp(user->usri0_name, name) && !NetApiBufferFree(user));
-    SHOW(GetProfilesDirectory(text, (length = MAX_PATH, &length)) && length == _tcslen(text) + 1);
+    SHOW(GetProfilesDirectory(text, (length = MAX_PATH, &length)) && text[1] == ':');
     WCHAR *block;
     SHOW(CreateEnvironmentBlock((void **)&block, NULL, TRUE) && wcschr(block, '=') && DestroyEnvironmentBlock(block));
 }

@@ -19,11 +19,13 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     AssignProcessToJobObject = assign_process;
     IsProcessInJob = is_process_in_job;
     TerminateJobObject = terminate_job;
-    SetInformationJobObject = set_information, partial("limits on time, memory and scheduling are kept but not enforced");
+    SetInformationJobObject = set_information, partial("time and scheduling are not limited, and the job's memory limit binds each process alone");
     QueryInformationJobObject = query_information, partial("times and I/O are not accounted");
 };
 
 const LIMIT_ACTIVE_PROCESS: u32 = 0x8;
+const LIMIT_PROCESS_MEMORY: u32 = 0x100;
+const LIMIT_JOB_MEMORY: u32 = 0x200;
 const LIMIT_BREAKAWAY_OK: u32 = 0x800;
 const LIMIT_SILENT_BREAKAWAY_OK: u32 = 0x1000;
 const LIMIT_KILL_ON_JOB_CLOSE: u32 = 0x2000;
@@ -100,6 +102,14 @@ impl State {
         if full { Err(Error::NOT_ENOUGH_QUOTA.into()) } else { Ok(()) }
     }
 
+    fn limit_memory(&self, member: &ProcessObject) {
+        let limits = [LIMIT_PROCESS_MEMORY, LIMIT_JOB_MEMORY].into_iter().zip(self.limits.memory);
+        let limit = limits.filter(|&(flag, _)| self.has(flag)).map(|(_, bytes)| bytes.0).min();
+        if let (Some(limit), Ok(process)) = (limit, member.running()) {
+            process.machine.memory.set_own_limit(limit);
+        }
+    }
+
     fn post(&self, message: u64, process_id: u32) {
         if let Some((port, key)) = &self.port {
             port.post(Packet { key: *key, context: process_id.into(), status: Status::SUCCESS, count: message });
@@ -150,6 +160,7 @@ impl Job {
         let (mut state, job, id) = (self.state.lock(), self.clone(), process.id);
         if !state.contains(id) {
             state.post(MESSAGE_NEW_PROCESS, id);
+            state.limit_memory(process);
             state.total += 1;
             state.members.push(process.clone());
             drop(state);
@@ -251,6 +262,7 @@ fn set_information(thread: &mut Thread, handle: Handle, class: u32, buffer: Ptr,
         }
         _ => return Err(Error::INVALID_PARAMETER.into()),
     }
+    state.members.iter().for_each(|member| state.limit_memory(member));
     Ok(Success)
 }
 

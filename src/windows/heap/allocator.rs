@@ -240,6 +240,25 @@ impl Heap {
         }
     }
 
+    /// The address and size of each block in use, in order. A free block does not keep its size, so the search steps
+    /// through it.
+    pub fn blocks(&self, memory: &Memory) -> Vec<(u64, u64)> {
+        let state = self.state.lock();
+        let (segments, fresh) = (state.segments.clone(), state.fresh.clone());
+        let mut blocks: Vec<_> = state.large.iter().map(|(&address, &size)| (address, size)).collect();
+        drop(state);
+        for segment in segments {
+            let mut address = segment.start + ALIGNMENT;
+            while address < segment.end && address != fresh.start + HEADER {
+                let block = self.block(memory, address).ok();
+                blocks.extend(block.as_ref().map(|block| (address, block.size)));
+                address += block.map_or(ALIGNMENT, |block| stride(block.class));
+            }
+        }
+        blocks.sort_unstable();
+        blocks
+    }
+
     /// Unmaps the freed large blocks.
     pub fn compact(&self, memory: &Memory) -> u64 {
         let mut state = self.state.lock();
@@ -316,6 +335,9 @@ mod tests {
                 memory.fill(address, byte, size).unwrap();
                 blocks[slot] = Some((address, size));
             }
+            let mut expected: Vec<_> = blocks.into_iter().flatten().collect();
+            expected.sort_unstable();
+            prop_assert_eq!(heap.blocks(&memory), expected);
             heap.destroy(&memory);
             prop_assert_eq!(memory.charged(), 0);
         }

@@ -1,10 +1,11 @@
 //! `HeapAlloc` and its family, which are ntdll's `Rtl*Heap` functions under other names.
 
 use super::{Heap, Heaps, default_heap, process_heap};
+use crate::guest_struct;
 use crate::memory::{Memory, Protection, Ptr, Word};
 use crate::windows::Thread;
 use crate::windows::api::{Family, KERNEL32, NTDLL, Or, Result, Success, exports};
-use crate::windows::codes::Status;
+use crate::windows::codes::{Error, Status};
 
 const NO_EXCEPTIONS: &str = "HEAP_GENERATE_EXCEPTIONS is ignored";
 
@@ -22,6 +23,7 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
     HeapSetInformation = set_information, partial("the settings have no effect");
     HeapSize = size;
     HeapUnlock = check_handle;
+    HeapWalk = walk, partial("lists only the blocks in use");
     HeapValidate = validate, partial("checks only the block that it is given");
 };
 
@@ -110,6 +112,35 @@ fn size(thread: &mut Thread, handle: Ptr, _flags: u32, block: Ptr) -> Result<Or<
 
 fn validate(thread: &mut Thread, handle: Ptr, _flags: u32, block: Ptr) -> Result<bool> {
     with_heap(thread, handle, |heap, memory| Ok(block.is_null() || heap.size(memory, block.address()).is_ok()))
+}
+
+guest_struct! {
+    /// The start of a `PROCESS_HEAP_ENTRY`.
+    struct Entry { block: Ptr, size: u32, overhead: u8, region: u8, flags: u16 }
+}
+
+/// The blocks that a heap had when the thread began to walk it.
+#[derive(Default)]
+struct Walk(Vec<(u64, u64)>);
+
+/// The address and size of the block after `previous`, or with null of the first.
+pub fn next_block(thread: &mut Thread, handle: Ptr, previous: Ptr) -> Result<Option<(u64, u64)>> {
+    if previous.is_null() {
+        thread.state::<Walk>().0 = with_heap(thread, handle, |heap, memory| Ok(heap.blocks(memory)))?;
+    }
+    let blocks = &thread.state::<Walk>().0;
+    Ok(blocks.get(blocks.partition_point(|block| block.0 <= previous.address())).copied())
+}
+
+fn walk(thread: &mut Thread, handle: Ptr, entry: Ptr<Entry>) -> Result<Success> {
+    const BUSY: u16 = 4;
+    let previous = entry.read(thread.memory())?.block;
+    let (address, size) = next_block(thread, handle, previous)?.ok_or(Error::NO_MORE_ITEMS)?;
+    entry.write(
+        thread.memory(),
+        Entry { block: Ptr::new(address), size: size as u32, flags: BUSY, ..Entry::default() },
+    )?;
+    Ok(Success)
 }
 
 fn compact(thread: &mut Thread, handle: Ptr, _flags: u32) -> Result<Word> {

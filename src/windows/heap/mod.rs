@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use allocator::Heap;
+pub use functions::next_block;
 use parking_lot::RwLock;
 
 use super::Process;
