@@ -75,3 +75,7 @@ pub use crate::{
     process::{Output, Program},
     trace::{Phase, Record},
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;

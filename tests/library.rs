@@ -118,6 +118,14 @@ fn the_main_phase_is_the_first_instruction_of_main() {
 }
 
 #[test]
+fn a_wide_argument_can_be_read() {
+    let mut process = Process::start(&common("mingw64/wmain.exe").args(["程序"]), Hooks::new()).unwrap();
+    process.run_to_phase(Phase::Main).unwrap();
+    let pointer = process.read(process.argument(1).unwrap() + 8, 8).unwrap();
+    assert_eq!(process.read_wide_string(u64::from_le_bytes(pointer.try_into().unwrap())).unwrap(), "程序");
+}
+
+#[test]
 fn a_changed_register_takes_effect() {
     let mut process = Process::start(&common("msvc64/hello.exe"), Hooks::new()).unwrap();
     process.run_to_address(process.symbol("puts").unwrap()).unwrap();

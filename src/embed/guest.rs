@@ -31,6 +31,7 @@ impl Guest {
         thread.cpu.set_user_flags(cpu.rflags);
     }
 
+    /// Whether the process is 32-bit or 64-bit.
     pub fn width(&self) -> Width {
         self.machine.width()
     }
@@ -45,6 +46,7 @@ impl Guest {
         self.machine.modules.read().clone()
     }
 
+    /// Fails if the guest could not read these bytes itself.
     pub fn read(&self, address: u64, length: u64) -> Result<Vec<u8>, PageFault> {
         self.machine.memory.read_vec(address, length)
     }

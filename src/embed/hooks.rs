@@ -34,6 +34,7 @@ pub struct Hooks {
 }
 
 impl Hooks {
+    /// No hooks.
     pub fn new() -> Self {
         Self::default()
     }

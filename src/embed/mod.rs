@@ -129,6 +129,7 @@ impl Process {
         modules.iter().find_map(|module| self.link.controller.find(&self.guest.machine, module, name))
     }
 
+    /// How far the process has come in its life.
     pub fn phase(&self) -> Phase {
         self.link.controller.phase(&self.guest.machine)
     }

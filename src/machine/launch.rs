@@ -25,11 +25,14 @@ pub struct Launch {
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub engine: EngineKind,
+    /// The same instructions, addresses, clock, random bytes and thread order on every run.
     pub deterministic: bool,
+    /// Treat every relocatable image's preferred base as taken.
     pub force_rebase: bool,
     /// Keep an exact instruction count even though no limit needs it.
     pub count_instructions: bool,
-    /// Guest folders in which to look for DLLs.
+    /// Guest folders in which to look for DLLs. The launcher fills it in.
+    #[doc(hidden)]
     pub dll_paths: Vec<PathBuf>,
     /// The first program is a DLL, to be initialized in a process that then exits.
     #[doc(hidden)]

@@ -39,11 +39,6 @@ impl FileTime {
     pub fn from_unix(since_1970: Duration) -> Self {
         Self(Self::from_duration(since_1970).0.saturating_add(Self::UNIX_EPOCH.0))
     }
-
-    /// Earlier times become 1970.
-    pub fn to_unix(self) -> Duration {
-        Self(self.0.saturating_sub(Self::UNIX_EPOCH.0)).as_duration()
-    }
 }
 
 /// `FILETIME` is two 32-bit halves, and so has their alignment.
