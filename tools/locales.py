@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes src/windows/locale/locales.tsv: what GetLocaleInfo says about each locale.
 
-Usage: tools/locales.py   (after `pip install babel`)
+Usage: tools/locales.py   (needs `pip install babel` and MinGW-w64's headers)
 
 Names and patterns come from the Unicode Consortium's CLDR (see LICENSE-UNICODE there), through Babel, and are put
 into Windows' notation.
@@ -17,6 +17,7 @@ from babel import Locale
 from babel.numbers import get_territory_currencies
 
 OUTPUT = Path(__file__).resolve().parent.parent / "src/windows/locale/locales.tsv"
+HEADER = Path("/usr/share/mingw-w64/include/winnls.h")
 TODAY = datetime.date(2026, 1, 1)
 
 # What CLDR lacks: the name, LCID, Windows' abbreviation, the three-letter language and country, the ANSI, OEM and
@@ -88,27 +89,46 @@ zh-HK 0c04 ZHH zho HKG 950 950 10002 852 104
 zh-SG 1004 ZHI zho SGP 936 936 10008 65 215
 """
 
-Row = dict[int, str]
+# By the name of an LCTYPE, without its LOCALE_.
+Row = dict[str, str]
 
 # Where Windows does not follow CLDR.
 CORRECTIONS: dict[str, Row] = {
-    "en-US": {0x53: "0", 0x1C: "0"},
-    "fr-CA": {0x1003: "HH:mm:ss", 0x79: "HH:mm", 0x1E: ":"},
-    "ko-KR": {0x6: "Korea", 0x1002: "Korea"},
-    "tr-TR": {0x6: "Turkey", 0x1002: "Turkey"},
-    "zh-HK": {0x6: "Hong Kong SAR", 0x1002: "Hong Kong SAR"},
+    "en-US": {"INEGSIGNPOSN": "0", "INEGCURR": "0"},
+    "fr-CA": {"STIMEFORMAT": "HH:mm:ss", "SSHORTTIME": "HH:mm", "STIME": ":"},
+    "ko-KR": {"SLOCALIZEDCOUNTRYNAME": "Korea", "SENGLISHCOUNTRYNAME": "Korea"},
+    "tr-TR": {"SLOCALIZEDCOUNTRYNAME": "Turkey", "SENGLISHCOUNTRYNAME": "Turkey"},
+    "zh-HK": {"SLOCALIZEDCOUNTRYNAME": "Hong Kong SAR", "SENGLISHCOUNTRYNAME": "Hong Kong SAR"},
 }
 LANGUAGE, COUNTRY = "Invariant Language", "Invariant Country"
 # How the invariant locale differs from US English.
 INVARIANT: Row = {
-    **dict.fromkeys([0x4, 0x6F, 0x1001], LANGUAGE),
-    **dict.fromkeys([0x6, 0x8, 0x1002], COUNTRY),
-    **dict.fromkeys([0x2, 0x72, 0x73], f"{LANGUAGE} ({COUNTRY})"),
-    **dict.fromkeys([0x22, 0x23, 0x25, 0x26, 0x27], "1"),
-    **{0x1: "007f", 0x3: "IVL", 0x7: "IVC", 0xD: "0", 0x14: "\xa4", 0x15: "XDR", 0x1F: "MM/dd/yyyy"},
-    **{0x20: "dddd, dd MMMM yyyy", 0x50: "+", 0x59: "iv", 0x5A: "IV", 0x5C: "", 0x67: "ivl", 0x68: "IVC", 0x6D: ""},
-    **{0x78: "MMMM dd", 0x79: "HH:mm", 0x1003: "HH:mm:ss", 0x1006: "yyyy MMMM", 0x100A: "9"},
-    **{0x1007: "International Monetary Fund", 0x1008: "Int. Monetary Fund"},
+    **dict.fromkeys(["SNATIVELANGUAGENAME", "SLOCALIZEDLANGUAGENAME", "SENGLISHLANGUAGENAME"], LANGUAGE),
+    **dict.fromkeys(["SLOCALIZEDCOUNTRYNAME", "SNATIVECOUNTRYNAME", "SENGLISHCOUNTRYNAME"], COUNTRY),
+    **dict.fromkeys(["SUPPLEMENTAL", "SENGLISHDISPLAYNAME", "SNATIVEDISPLAYNAME"], f"{LANGUAGE} ({COUNTRY})"),
+    **dict.fromkeys(["ILDATE", "ITIME", "ITLZERO", "IDAYLZERO", "IMONLZERO"], "1"),
+    "ILANGUAGE": "007f",
+    "SABBREVLANGNAME": "IVL",
+    "SABBREVCTRYNAME": "IVC",
+    "IMEASURE": "0",
+    "SCURRENCY": "\xa4",
+    "SINTLSYMBOL": "XDR",
+    "SSHORTDATE": "MM/dd/yyyy",
+    "SPECIFICDATA": "dddd, dd MMMM yyyy",
+    "SPOSITIVESIGN": "+",
+    "SISO639LANGNAME": "iv",
+    "SISO3166CTRYNAME": "IV",
+    "SNAME": "",
+    "SISO639LANGNAME2": "ivl",
+    "SISO3166CTRYNAME2": "IVC",
+    "SPARENT": "",
+    "SMONTHDAY": "MMMM dd",
+    "SSHORTTIME": "HH:mm",
+    "STIMEFORMAT": "HH:mm:ss",
+    "SYEARMONTH": "yyyy MMMM",
+    "IPAPERSIZE": "9",
+    "SENGCURRNAME": "International Monetary Fund",
+    "SNATIVECURRNAME": "Int. Monetary Fund",
 }
 # The layouts of an amount, in the order of LOCALE_ICURRENCY and LOCALE_INEGCURR.
 POSITIVE_LAYOUTS = ["$n", "n$", "$ n", "n $"]
@@ -150,17 +170,30 @@ def names(locale: Locale, identity: list[str]) -> Row:
     script = {"1251": "Cyrl", "1253": "Grek", "1255": "Hebr", "1256": "Arab", "874": "Thai", "0": "Deva"}
     script |= {"932": "Hani;Hira;Jpan;Kana", "949": "Hang;Hani;Kore", "936": "Hani;Hans", "950": "Hani;Hant"}
     return {
-        **dict.fromkeys([0x1, 0x9], lcid),
-        **dict.fromkeys([0x2, 0x72], display),
-        **dict.fromkeys([0x5, 0xA], dialling),
-        **dict.fromkeys([0x6, 0x1002], english.territories[country]),
-        **dict.fromkeys([0x7, 0x68], country3),
-        **dict.fromkeys([0x6F, 0x1001], in_english),
-        **{0x3: abbreviation, 0x4: native, 0x8: str(native_country), 0x73: f"{native} ({native_country})"},
-        **{0xB: oem, 0x1004: ansi, 0x1011: macintosh, 0x59: locale.language, 0x5A: country, 0x5B: geo},
-        **{0x5C: name, 0x67: language3, 0x6C: script.get(ansi, "Latn") + ";", 0x6D: language.replace("_", "-")},
-        **{0x70: flag(locale.text_direction == "rtl"), 0x71: "0", 0xD: flag(country == "US")},
-        0x100A: "1" if country in ("US", "CA", "MX", "CO", "CL") else "9",
+        **dict.fromkeys(["ILANGUAGE", "IDEFAULTLANGUAGE"], lcid),
+        **dict.fromkeys(["SUPPLEMENTAL", "SENGLISHDISPLAYNAME"], display),
+        **dict.fromkeys(["ICOUNTRY", "IDEFAULTCOUNTRY"], dialling),
+        **dict.fromkeys(["SLOCALIZEDCOUNTRYNAME", "SENGLISHCOUNTRYNAME"], english.territories[country]),
+        **dict.fromkeys(["SABBREVCTRYNAME", "SISO3166CTRYNAME2"], country3),
+        **dict.fromkeys(["SLOCALIZEDLANGUAGENAME", "SENGLISHLANGUAGENAME"], in_english),
+        "SABBREVLANGNAME": abbreviation,
+        "SNATIVELANGUAGENAME": native,
+        "SNATIVECOUNTRYNAME": str(native_country),
+        "SNATIVEDISPLAYNAME": f"{native} ({native_country})",
+        "IDEFAULTCODEPAGE": oem,
+        "IDEFAULTANSICODEPAGE": ansi,
+        "IDEFAULTMACCODEPAGE": macintosh,
+        "SISO639LANGNAME": locale.language,
+        "SISO3166CTRYNAME": country,
+        "IGEOID": geo,
+        "SNAME": name,
+        "SISO639LANGNAME2": language3,
+        "SSCRIPTS": script.get(ansi, "Latn") + ";",
+        "SPARENT": language.replace("_", "-"),
+        "IREADINGLAYOUT": flag(locale.text_direction == "rtl"),
+        "INEUTRAL": "0",
+        "IMEASURE": flag(country == "US"),
+        "IPAPERSIZE": "1" if country in ("US", "CA", "MX", "CO", "CL") else "9",
     }
 
 
@@ -173,18 +206,36 @@ def numbers(locale: Locale) -> Row:
     negative = negative or f"-{positive}"
     sign_position = 1 if negative.startswith("-n") else 3 if negative[0] == "-" else 4
     return {
-        **dict.fromkeys([0xE, 0x16], symbols["decimal"]),
-        **dict.fromkeys([0xF, 0x17], symbols["group"]),
-        **dict.fromkeys([0x10, 0x18], f"{first};0" if first == rest else f"{first};{rest};0"),
-        **dict.fromkeys([0x19, 0x1A], "0" if currency in ("JPY", "KRW", "ISK", "CLP", "VND") else "2"),
-        **{0xC: ";" if symbols["decimal"] == "," else ",", 0x11: "2", 0x12: "1", 0x13: "0123456789"},
-        **{0x14: plain(locale.currency_symbols.get(currency, currency)), 0x15: currency, 0x50: "", 0x51: "-"},
-        **{0x1B: str(POSITIVE_LAYOUTS.index(positive)), 0x1C: str(NEGATIVE_LAYOUTS.index(negative))},
-        **dict.fromkeys([0x52, 0x53], str(sign_position)),
-        **{0x54: flag(positive[0] == "$"), 0x55: flag(" " in positive)},
-        **{0x56: flag(negative.index("$") < negative.index("n")), 0x57: flag(" " in negative)},
-        **{0x69: symbols["nan"], 0x6A: "\u221e", 0x6B: "-\u221e", 0x76: "%", 0x77: "\u2030", 0x1010: "1", 0x1014: "1"},
-        **{0x1007: Locale("en").currencies[currency], 0x1008: locale.currencies[currency]},
+        **dict.fromkeys(["SDECIMAL", "SMONDECIMALSEP"], symbols["decimal"]),
+        **dict.fromkeys(["STHOUSAND", "SMONTHOUSANDSEP"], symbols["group"]),
+        **dict.fromkeys(["SGROUPING", "SMONGROUPING"], f"{first};0" if first == rest else f"{first};{rest};0"),
+        **dict.fromkeys(
+            ["ICURRDIGITS", "IINTLCURRDIGITS"], "0" if currency in ("JPY", "KRW", "ISK", "CLP", "VND") else "2"
+        ),
+        "SLIST": ";" if symbols["decimal"] == "," else ",",
+        "IDIGITS": "2",
+        "ILZERO": "1",
+        "SNATIVEDIGITS": "0123456789",
+        "SCURRENCY": plain(locale.currency_symbols.get(currency, currency)),
+        "SINTLSYMBOL": currency,
+        "SPOSITIVESIGN": "",
+        "SNEGATIVESIGN": "-",
+        "ICURRENCY": str(POSITIVE_LAYOUTS.index(positive)),
+        "INEGCURR": str(NEGATIVE_LAYOUTS.index(negative)),
+        **dict.fromkeys(["IPOSSIGNPOSN", "INEGSIGNPOSN"], str(sign_position)),
+        "IPOSSYMPRECEDES": flag(positive[0] == "$"),
+        "IPOSSEPBYSPACE": flag(" " in positive),
+        "INEGSYMPRECEDES": flag(negative.index("$") < negative.index("n")),
+        "INEGSEPBYSPACE": flag(" " in negative),
+        "SNAN": symbols["nan"],
+        "SPOSINFINITY": "\u221e",
+        "SNEGINFINITY": "-\u221e",
+        "SPERCENT": "%",
+        "SPERMILLE": "\u2030",
+        "INEGNUMBER": "1",
+        "IDIGITSUBSTITUTION": "1",
+        "SENGCURRNAME": Locale("en").currencies[currency],
+        "SNATIVECURRNAME": locale.currencies[currency],
     }
 
 
@@ -194,21 +245,44 @@ def dates(locale: Locale) -> Row:
     days, months = locale.days["format"], locale.months["stand-alone"]
     genitives, skeletons = locale.months["format"]["wide"], locale.datetime_skeletons
     row = {
-        **{0x1F: short, 0x20: long, 0x21: field_order(short), 0x22: field_order(long), 0x24: "1"},
-        **{0x1D: re.findall("[^dMy]+", short)[0], 0x26: flag("dd" in short), 0x27: flag("MM" in short)},
-        **{0x1003: time, 0x79: picture(locale.time_formats["short"]), 0x1E: time[time.index("mm") - 1]},
-        **{0x23: flag("H" in time), 0x25: flag("hh" in time.lower()), 0x1005: flag(time.startswith("tt"))},
-        **{0x28: plain(periods.get("am", "AM")), 0x29: plain(periods.get("pm", "PM"))},
-        **{0x78: picture(skeletons["MMMMd"]), 0x1006: picture(skeletons["yMMMM"])},
-        **{0x1009: "1", 0x100B: "0", 0x100C: str(locale.first_week_day), 0x100E: "", 0x100F: ""},
-        0x100D: "2" if locale.min_week_days == 4 else "0",
+        "SSHORTDATE": short,
+        "SPECIFICDATA": long,
+        "IDATE": field_order(short),
+        "ILDATE": field_order(long),
+        "ICENTURY": "1",
+        "SDATE": re.findall("[^dMy]+", short)[0],
+        "IDAYLZERO": flag("dd" in short),
+        "IMONLZERO": flag("MM" in short),
+        "STIMEFORMAT": time,
+        "SSHORTTIME": picture(locale.time_formats["short"]),
+        "STIME": time[time.index("mm") - 1],
+        "ITIME": flag("H" in time),
+        "ITLZERO": flag("hh" in time.lower()),
+        "ITIMEMARKPOSN": flag(time.startswith("tt")),
+        "SAM": plain(periods.get("am", "AM")),
+        "SPM": plain(periods.get("pm", "PM")),
+        "SMONTHDAY": picture(skeletons["MMMMd"]),
+        "SYEARMONTH": picture(skeletons["yMMMM"]),
+        "ICALENDARTYPE": "1",
+        "IOPTIONALCALENDAR": "0",
+        "IFIRSTDAYOFWEEK": str(locale.first_week_day),
+        "SMONTHNAME13": "",
+        "SABBREVMONTHNAME13": "",
+        "IFIRSTWEEKOFYEAR": "2" if locale.min_week_days == 4 else "0",
     }
-    for first, listed in {0x2A: days["wide"], 0x31: days["abbreviated"], 0x60: days["short"]}.items():
-        row |= {first + day: listed[day] for day in range(7)}
-    # The last run is not Windows': it holds what LOCALE_RETURN_GENITIVE_NAMES asks for.
-    for first, listed in {0x38: months["wide"], 0x44: months["abbreviated"], 0xFF00: genitives}.items():
-        row |= {first + month: listed[month + 1] for month in range(12)}
+    for run, width in {"SDAYNAME": "wide", "SABBREVDAYNAME": "abbreviated", "SSHORTESTDAYNAME": "short"}.items():
+        row |= {f"{run}{day + 1}": days[width][day] for day in range(7)}
+    runs = {"SMONTHNAME": months["wide"], "SABBREVMONTHNAME": months["abbreviated"], "GENITIVE": genitives}
+    for run, listed in runs.items():
+        row |= {f"{run}{month}": listed[month] for month in range(1, 13)}
     return row
+
+
+def kind_numbers() -> dict[str, int]:
+    defined = re.findall(r"#define LOCALE_(\w+)\s+(0x\w+)", HEADER.read_text())
+    # The table's own, for what LOCALE_RETURN_GENITIVE_NAMES asks for.
+    genitives = {f"GENITIVE{month + 1}": 0xFF00 + month for month in range(12)}
+    return {name: int(number, 16) for name, number in defined} | genitives
 
 
 def main() -> None:
@@ -217,9 +291,10 @@ def main() -> None:
         locale = Locale.parse(identity[0], sep="-")
         rows.append(names(locale, identity) | numbers(locale) | dates(locale) | CORRECTIONS.get(identity[0], {}))
     rows.insert(1, rows[0] | INVARIANT)
+    kinds = kind_numbers()
     # A locale is found by its name or number, so those lead.
-    columns = sorted(rows[0], key=lambda kind: (kind != 0x5C, kind))
-    lines = [[f"{kind:x}" for kind in columns]] + [[row[kind] for kind in columns] for row in rows]
+    columns = sorted(rows[0], key=lambda kind: (kind != "SNAME", kinds[kind]))
+    lines = [[f"{kinds[kind]:x}" for kind in columns]] + [[row[kind] for kind in columns] for row in rows]
     OUTPUT.write_text("".join("\t".join(line) + "\n" for line in lines), encoding="utf-8")
 
 

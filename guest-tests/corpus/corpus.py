@@ -61,7 +61,8 @@ def download(package: Json, into: Path) -> None:
                 call("dpkg-deb", "-x", only("*.deb"), tree)
             case "conda-forge":
                 # Installing rewrites build paths inside files, PDBs too, so take the package as it was extracted.
-                create = ["micromamba", "create", "-y", "--no-deps", "--platform", "win-64", "-c", "conda-forge"]
+                platform = package.get("platform", "win-64")
+                create = ["micromamba", "create", "-y", "--no-deps", "--platform", platform, "-c", "conda-forge"]
                 call(
                     "env",
                     f"CONDA_PKGS_DIRS={scratch}/cache",
@@ -70,7 +71,7 @@ def download(package: Json, into: Path) -> None:
                     tree,
                     f"{name}={version}={package['build']}",
                 )
-                tree = only(f"cache/**/{name}-{version}-{package['build']}")
+                tree = os.path.dirname(only(f"cache/**/{name}-{version}-{package['build']}/info"))
         os.rename(tree, into)
 
 
