@@ -1,7 +1,4 @@
-//! Links the command statically where the C library allows it, which is a fifth of a small program's start-up.
-//!
-//! Cargo has no stable way to ask for `crt-static` in one binary: as a flag for the whole build it breaks procedural
-//! macros. So the names that rustc links against are given linker scripts that lead to the archives.
+//! Links the command for a quick start, when it is built in the usual way for this machine.
 
 use std::path::Path;
 use std::process::Command;
@@ -13,19 +10,37 @@ fn compiler_file(name: &str) -> Option<String> {
     Some(String::from_utf8(output.stdout).ok()?.trim().to_owned()).filter(|path| Path::new(path).is_absolute())
 }
 
-pub fn link_statically(folder: &Path) -> io::Result<()> {
+pub fn configure(folder: &Path) -> io::Result<()> {
     let native = env::var("TARGET") == env::var("HOST") && env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|it| it == "gnu");
-    // Other flags may bring a sanitizer or another way of linking.
+    // Other flags may bring a sanitizer or another linker.
     let plain = env::var("CARGO_ENCODED_RUSTFLAGS").is_ok_and(|it| it.is_empty()) && env::var("RUSTC_LINKER").is_err();
+    if native && plain {
+        sort_functions(folder)?;
+        link_statically(folder)?;
+    }
+    Ok(())
+}
+
+fn link_argument(argument: &str) {
+    println!("cargo::rustc-link-arg-bins={argument}");
+}
+
+/// Puts each module's functions together, so that a run maps few pages of the parts that it does not use.
+fn sort_functions(folder: &Path) -> io::Result<()> {
+    let script = folder.join("order.ld");
+    fs::write(&script, "SECTIONS { .text.sorted : { *(SORT_BY_NAME(.text._*)) } } INSERT AFTER .text;\n")?;
+    link_argument(&format!("-T{}", script.display()));
+    Ok(())
+}
+
+/// Cargo has no stable way to ask for `crt-static` in one binary: as a flag for the whole build it breaks procedural
+/// macros. So the names that rustc links against are given linker scripts that lead to the archives, if there are any.
+fn link_statically(folder: &Path) -> io::Result<()> {
     let files = ["libc.a", "libm.a", "libgcc_eh.a", "libgcc.a", "rcrt1.o"].map(compiler_file);
-    let (true, [Some(c), Some(m), Some(unwinder), Some(gcc), Some(_)]) = (native && plain, files) else {
-        return Ok(());
-    };
+    let [Some(c), Some(m), Some(unwinder), Some(gcc), Some(_)] = files else { return Ok(()) };
     for library in ["libc.so", "libm.so", "libgcc_s.so"] {
         fs::write(folder.join(library), format!("GROUP({m:?} {c:?} {unwinder:?} {gcc:?})\n"))?;
     }
-    for argument in [&format!("-L{}", folder.display()), "-static-pie", "-Wl,--no-dynamic-linker"] {
-        println!("cargo::rustc-link-arg-bins={argument}");
-    }
+    [&format!("-L{}", folder.display()), "-static-pie", "-Wl,--no-dynamic-linker"].into_iter().for_each(link_argument);
     Ok(())
 }

@@ -19,5 +19,5 @@ fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=build");
     let folder = PathBuf::from(std::env::var_os("OUT_DIR").expect("Cargo sets it"));
     std::fs::write(folder.join("forms.rs"), table::source())?;
-    link::link_statically(&folder)
+    link::configure(&folder)
 }

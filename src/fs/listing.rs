@@ -1,14 +1,15 @@
 //! The names in a folder, and look-up without regard to letter case for Windows guests.
 
 use std::ffi::{OsStr, OsString};
+use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::Dir;
+use rustix::fs::{RawDir, openat};
 
 use super::share::Source;
-use super::{FileType, FileView, Follow, Mode, OFlags, Result, made_up_inode, strip_folder};
+use super::{Errno, FileType, FileView, Follow, Mode, OFlags, Result, made_up_inode, strip_folder};
 
 /// One name in a folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -80,12 +81,19 @@ impl FileView {
 }
 
 fn read_entries(folder: BorrowedFd) -> Result<Vec<Entry>> {
-    let convert = |entry: rustix::fs::DirEntry| Entry {
-        name: OsStr::from_bytes(entry.file_name().to_bytes()).to_owned(),
-        kind: entry.file_type(),
-        inode: entry.ino(),
+    // Opened again, so that it has a position of its own.
+    let own = match openat(folder, ".", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) {
+        Err(Errno::NOENT) => return Ok(Vec::new()),
+        opened => opened?,
     };
-    Dir::read_from(folder)?.map(|entry| entry.map(convert)).collect()
+    let (mut buffer, mut entries) = ([MaybeUninit::uninit(); 32 << 10], Vec::new());
+    let mut reader = RawDir::new(own, &mut buffer);
+    // A folder that has been removed is empty.
+    while let Some(entry) = reader.next().filter(|entry| !matches!(entry, Err(Errno::NOENT))).transpose()? {
+        let name = OsStr::from_bytes(entry.file_name().to_bytes()).to_owned();
+        entries.push(Entry { name, kind: entry.file_type(), inode: entry.ino() });
+    }
+    Ok(entries)
 }
 
 fn equal_but_for_case(a: &OsStr, b: &OsStr) -> bool {

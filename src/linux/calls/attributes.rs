@@ -32,6 +32,7 @@ calls! {
 }
 
 const HERE: Fd = Fd::CURRENT_FOLDER;
+const USUAL_ATTRIBUTE: u64 = 256;
 const FOLLOW: u32 = 0;
 const NO_FOLLOW: u32 = c::AT_SYMLINK_NOFOLLOW;
 const PATH_FLAGS: u32 = c::AT_SYMLINK_NOFOLLOW | c::AT_EMPTY_PATH;
@@ -176,9 +177,15 @@ fn query_attributes(
     query: impl Fn(String, &mut [u8]) -> Result<usize, Errno>,
 ) -> Outcome {
     let ask = |file: BorrowedFd| {
-        let largest = c::XATTR_SIZE_MAX.into();
-        let mut bytes = vec![0; if size == 0 { largest } else { size.min(largest) } as usize];
-        let length = query(descriptor_path(&file), &mut bytes)? as u64;
+        // Callers offer the largest size, mostly for attributes that do not exist, so the buffer starts small.
+        let attempt = |size: u64| {
+            let mut bytes = vec![0; size as usize];
+            query(descriptor_path(&file), &mut bytes).map(|length| (length as u64, bytes))
+        };
+        let (length, bytes) = match attempt(size.min(USUAL_ATTRIBUTE)) {
+            Err(Errno::RANGE) => attempt(size.min(c::XATTR_SIZE_MAX.into())),
+            result => result,
+        }?;
         if size == 0 { Ok(length) } else { task.put_bytes(buffer, length, &bytes) }
     };
     let open_flags = if flags == NO_FOLLOW { OFlags::PATH | OFlags::NOFOLLOW } else { OFlags::PATH };

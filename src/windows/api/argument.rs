@@ -172,7 +172,7 @@ impl VaList {
         Ok(T::from_bits(self.bits(memory, T::STACK_BYTES)?, memory.width()))
     }
 
-    #[inline]
+    #[inline(never)]
     fn bits(&mut self, memory: &Memory, size: u16) -> Result<u64, PageFault> {
         let (at, wide) = (self.0, size == 8 || memory.width().is_64());
         self.0 = at.wrapping_add(if wide { 8 } else { 4 });

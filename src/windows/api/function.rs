@@ -2,6 +2,7 @@
 
 use super::{Argument, Arguments, Export, Failure, Job, Result, Return, Task};
 use crate::machine::Event;
+use crate::memory::Memory;
 use crate::windows::Thread;
 
 /// A call either has finished, or is a job that will call guest code.
@@ -33,7 +34,6 @@ macro_rules! arities {
         {
             const STACK_BYTES: u16 = 0 $(+ $type::STACK_BYTES)*;
 
-            #[inline]
             fn call(self, thread: &mut Thread, export: &'static Export) -> Outcome {
                 arities!(@take thread export traced $($type $value)*);
                 let result = self(thread, $($value),*);
@@ -59,13 +59,31 @@ macro_rules! arities {
     (@take $thread:ident $export:ident $traced:ident $($type:ident $value:ident)*) => {
         let _cursor = &mut Arguments::new($thread, $export.name);
         $(let $value = $type::take(_cursor)?;)*
-        let $traced = $thread.machine.world.wants_call($export.name)
-            .then(|| <[String]>::join(&[$($value.describe($thread.memory())),*], ", "));
+        let $traced = $thread.machine.world.observer.as_ref()
+            .and_then(|_| describe_arguments($thread, $export, &[$(&$value),*]));
     };
 }
 arities!(A a B b C c D d E e F f G g H h I i J j K k L l M m N n);
 
-#[inline]
+/// There are thousands of functions, so what they share is kept out of each.
+trait Described {
+    fn describe(&self, memory: &Memory) -> String;
+}
+
+impl<T: Argument> Described for T {
+    fn describe(&self, memory: &Memory) -> String {
+        Argument::describe(self, memory)
+    }
+}
+
+/// `None` unless the call is traced.
+#[cold]
+fn describe_arguments(thread: &Thread, export: &Export, arguments: &[&dyn Described]) -> Option<String> {
+    let describe = || arguments.iter().map(|it| it.describe(thread.memory())).collect::<Vec<_>>().join(", ");
+    thread.machine.world.wants_call(export.name).then(describe)
+}
+
+#[inline(never)]
 fn finish<R: Return>(thread: &mut Thread, export: &Export, traced: Option<String>, result: Result<R>) -> Result<()> {
     if let Some(arguments) = traced {
         report(thread, export, arguments, result.as_ref().map(R::describe));
