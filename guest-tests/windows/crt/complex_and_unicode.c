@@ -27,6 +27,7 @@
 // @stdout power: -0.051985494 -0.086915714 -0.0520 -0.0869
 // @stdout product: -3.750000000 -2.000000000 -3.7500 -2.0000
 // @stdout scaled: 1.500000000 -6.000000000 1.5000 -6.0000
+// @stdout far out: 1.000000000 0.000000000 -1.0000 0.0000
 // @stdout mbrtoc32: -2 3 128512
 // @stdout mbrtoc16: 4 55357 -3 56832
 // @stdout malformed: -1 errno 42
@@ -58,6 +59,7 @@ static void complex_numbers(void) {
     show("power", TYPED("cpow", Double, Double, Double)(z, z), TYPED("cpowf", Single, Single, Single)(small, small));
     show("product", TYPED("_Cmulcc", Double, Double, Double)(z, z), TYPED("_FCmulcc", Single, Single, Single)(small, small));
     show("scaled", TYPED("_Cmulcr", Double, Double, double)(z, 3), TYPED("_FCmulcr", Single, Single, float)(small, 3));
+    show("far out", TYPED("ctanh", Double, Double)((Double){400, 1}), TYPED("ctanhf", Single, Single)((Single){-400, 1}));
 }
 
 static void probe(void) {

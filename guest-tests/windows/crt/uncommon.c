@@ -15,6 +15,14 @@ static int positional(size_t size, const char *format, ...) {
 
 static int compare(void *context, const int *key, const int *element) { return *key * (int)(INT_PTR)context - *element; }
 
+struct math_error { int kind; char *name; double first, second, result; };
+
+static int on_math_error(struct math_error *error) {
+    printf(" [%d %s %g]", error->kind, error->name, error->first);
+    if (error->kind != 3) error->result = 42;
+    return error->kind != 3;
+}
+
 static void old_names(void) {
     int number = 0;
     unsigned version;
@@ -38,6 +46,10 @@ static void probe(void) {
     SHOW("starred", positional(64, "[%2$*1$.*3$s]", 6, "abcdef", 2), text);
     SHOW("plain", positional(64, "%d %s", 1, "a"), text);
     if (!ucrt) old_names();
+    I(__setusermatherr)(on_math_error);
+    SHOW("replaced", D(sqrt)(-1.0), D(log)(0.0), D(sqrt)(4.0));
+    SHOW("declined", D(pow)(10.0, 999.0) > 1e308);
+    I(__setusermatherr)(NULL);
     int numbers[4] = {10, 20, 30}, key = 2;
     unsigned count = 3, space[4];
     SHOW("_lfind_s", (int)((int *)P(_lfind_s)(&key, numbers, &count, N(sizeof key), compare, N(10)) - numbers));
@@ -47,6 +59,10 @@ static void probe(void) {
     SHOW("drives", !!(I(_getdrives)() & 1 << 25), I(_getdiskfree)(0, space), space[0] >= space[1], space[3]);
     void *library = P(_loaddll)("version.dll");
     SHOW("library", library, P(_getdllprocaddr)(library, "VerQueryValueA", N(-1)), I(_unloaddll)(library));
+    struct { void *block; size_t size; int in_use; } entry = {0};
+    void *block = P(malloc)(N(3000));
+    while (entry.block != block && I(_heapwalk)(&entry) == -2) {}
+    SHOW("walked", entry.block == block, entry.size >= 3000, entry.in_use);
     SHOW("heap", I(_heapchk)(), I(__threadhandle)());
     SHOW("cause", *CALL(void **, "__pxcptinfoptrs")(), *CALL(int *, "__fpecode")());
     if (!ucrt) return;

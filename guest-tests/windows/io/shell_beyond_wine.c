@@ -5,6 +5,7 @@
 // @stdout first
 // @stdout second
 // @stdout recovered
+// @stdout started
 // @stdout statuses 0 0 0, endless call 1
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +16,7 @@ int main(int count, char **words) {
     int piped = system("(>&2 echo joined) 2>&1 | shell_beyond_wine relay");
     int appended = system("(echo first)>lines& (echo second)>>lines& type lines");
     int recovered = system("type missing 2>nul || echo recovered");
+    system("start \"title\" /b /wait echo started");
     system("(echo @call endless)>endless.bat");
     printf("statuses %d %d %d, endless call %d\n", piped, appended, recovered, system("endless 2>nul"));
 }

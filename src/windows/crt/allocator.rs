@@ -25,6 +25,7 @@ pub const FAMILIES: [Family; 3] = [
         _aligned_free = aligned_free;
         _get_heap_handle = heap_handle;
         _heapmin = minimize;
+        _heapwalk = walk, partial("lists only the blocks in use");
         _heapchk = check, partial("finds no damage");
         _callnewh = call_new_handler;
     },
@@ -216,8 +217,22 @@ fn minimize(_: &mut Thread) -> Result<i32> {
     Ok(0)
 }
 
+const HEAP_OK: i32 = -2;
+const HEAP_END: i32 = -5;
+
+crate::guest_struct! {
+    /// `_HEAPINFO`.
+    struct HeapEntry { block: Ptr, size: Word, in_use: u32 }
+}
+
+fn walk(thread: &mut Thread, entry: Ptr<HeapEntry>) -> Result<i32> {
+    let (handle, after) = (heap_handle(thread)?, entry.read(thread.memory())?.block);
+    let Some((address, size)) = heap::next_block(thread, Ptr::new(handle.0), after)? else { return Ok(HEAP_END) };
+    entry.write(thread.memory(), HeapEntry { block: Ptr::new(address), size: Word(size), in_use: true.into() })?;
+    Ok(HEAP_OK)
+}
+
 fn check(_: &mut Thread) -> Result<i32> {
-    const HEAP_OK: i32 = -2;
     Ok(HEAP_OK)
 }
 

@@ -71,7 +71,7 @@ const GROUPS: &[&[Family]] = &[
     &locale::select::FAMILIES,
     &console::FAMILIES,
     &[locks::FAMILY],
-    &[math::complex::FAMILY],
+    &[math::complex::FAMILY, math::handler::FAMILY],
     &math::environment::FAMILIES,
     &math::functions::FAMILIES,
     &math::parts::FAMILIES,

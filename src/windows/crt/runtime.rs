@@ -52,6 +52,7 @@ impl Setting {
 pub struct Settings {
     pub app_type: Setting,
     pub invalid_parameter_handler: Setting,
+    pub math_error_handler: Setting,
     pub new_handler: Setting,
     pub new_mode: Setting,
     pub pure_call_handler: Setting,

@@ -6,7 +6,7 @@ const LEVELS: [&[&str]; 6] = [&["|"], &["^"], &["&"], &["<<", ">>"], &["+", "-"]
 
 pub trait Variables {
     fn number(&self, name: &str) -> i32;
-    fn assign(&mut self, name: &str, value: i32);
+    fn assign(&mut self, name: &str, value: i32) -> Option<()>;
 }
 
 /// Decimal, or octal or hexadecimal as in C.
@@ -86,7 +86,8 @@ impl<'a, V: Variables> Evaluator<'a, V> {
             return self.binary(0);
         };
         let right = self.nested(Self::assignment)?;
-        apply(operator, self.variables.number(name), right).inspect(|&value| self.variables.assign(name, value))
+        let value = apply(operator, self.variables.number(name), right)?;
+        self.variables.assign(name, value).map(|()| value)
     }
 
     fn binary(&mut self, level: usize) -> Option<i32> {
@@ -123,8 +124,9 @@ mod tests {
             self.get(name).copied().unwrap_or(0)
         }
 
-        fn assign(&mut self, name: &str, value: i32) {
+        fn assign(&mut self, name: &str, value: i32) -> Option<()> {
             self.insert(name.into(), value);
+            Some(())
         }
     }
 

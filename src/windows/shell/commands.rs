@@ -1,10 +1,11 @@
 //! The built-in commands, apart from those about [files](super::files) and [scripts](super::script).
 
 use super::arithmetic::{self, parse_number};
-use super::syntax::unquote;
+use super::syntax::{is_delimiter, unquote, words};
 use super::{FAILURE, INPUT, Jump, OUTPUT, SUCCESS, Shell};
 use crate::loader::pe::layout::WINDOWS_VERSION;
 use crate::windows::api::{Failure, Result};
+use crate::windows::child;
 use crate::windows::io::{self, path};
 use crate::windows::text::CodePage;
 
@@ -13,8 +14,8 @@ impl arithmetic::Variables for Shell<'_> {
         self.variable(name).and_then(|value| parse_number(value.trim())).unwrap_or(0)
     }
 
-    fn assign(&mut self, name: &str, value: i32) {
-        self.set_variable(name, &value.to_string());
+    fn assign(&mut self, name: &str, value: i32) -> Option<()> {
+        self.set_variable(name, &value.to_string()).ok()
     }
 }
 
@@ -58,15 +59,19 @@ impl Shell<'_> {
             "set" => (Self::set, false),
             "setlocal" => (Self::begin_scope, true),
             "shift" => (Self::shift, false),
+            "start" => (Self::launch, false),
             "type" => (Self::show, true),
             "ver" => (Self::version, true),
-            "assoc" | "date" | "ftype" | "mklink" | "start" | "time" | "vol" if !rest.starts_with('.') => {
+            "date" | "time" if rest.trim().eq_ignore_ascii_case("/t") => {
+                return self.print(&self.value(name).unwrap_or_default()).map(Some);
+            }
+            "assoc" | "date" | "ftype" | "mklink" | "time" | "vol" if !rest.starts_with('.') => {
                 return Err(Failure::unsupported(format!("cmd.exe's {name} command")));
             }
             _ => return Ok(None),
         };
-        let word = text.split(super::syntax::is_delimiter).next().unwrap_or_default();
-        if word != name && io::metadata(&self.thread.process, word).is_ok_and(|it| !it.is_directory()) {
+        let word = text.split(is_delimiter).next().unwrap_or_default();
+        if word != name && self.find_program(word).is_some() {
             return Ok(None);
         }
         let status = command(self, rest)?;
@@ -95,6 +100,26 @@ impl Shell<'_> {
         Ok(self.error_level)
     }
 
+    /// `start`. There are no windows, so a title, and switches other than `/wait`, make no difference.
+    fn launch(&mut self, text: &str) -> Result<i32> {
+        let (mut rest, mut titled, mut waits) = (text.trim_start(), false, false);
+        while let Some(&word) = words(rest, char::is_whitespace).first()
+            && (word.starts_with('/') || word.starts_with('"') && !std::mem::replace(&mut titled, true))
+        {
+            if after_switch(word, "/d").is_some() {
+                return Err(Failure::unsupported("cmd.exe's start /d"));
+            }
+            waits |= after_switch(word, "/w").is_some();
+            rest = rest[word.len()..].trim_start();
+        }
+        let process = self.start_shell(rest)?;
+        if !waits {
+            return self.thread.process.handles().close(process).map(|_| SUCCESS);
+        }
+        self.error_level = child::reap(self.thread, process)? as i32;
+        Ok(self.error_level)
+    }
+
     fn set(&mut self, text: &str) -> Result<i32> {
         if let Some(expression) = after_switch(text, "/a") {
             return match arithmetic::evaluate(expression, self) {
@@ -107,12 +132,9 @@ impl Shell<'_> {
         let text = asks.unwrap_or(text).trim_start();
         let text = text.strip_prefix('"').map_or(text, |it| it.rsplit_once('"').map_or(it, |(inside, _)| inside));
         match text.split_once('=') {
-            Some((name, prompt)) if asks.is_some() => self.ask(name, &unquote(prompt)),
+            Some((name, prompt)) if asks.is_some() => self.ask(name, unquote(prompt).trim_start()),
             Some(("", _)) => self.syntax_error(),
-            Some((name, value)) => {
-                self.set_variable(name, value);
-                Ok(SUCCESS)
-            }
+            Some((name, value)) => self.set_variable(name, value).map(|()| SUCCESS),
             None => self.show_variables(text.trim()),
         }
     }
@@ -123,8 +145,7 @@ impl Shell<'_> {
             self.error_level = FAILURE;
             return Ok(FAILURE);
         };
-        self.set_variable(name, &answer);
-        Ok(SUCCESS)
+        self.set_variable(name, &answer).map(|()| SUCCESS)
     }
 
     fn show_variables(&mut self, prefix: &str) -> Result<i32> {

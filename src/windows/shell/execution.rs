@@ -151,7 +151,7 @@ impl Shell<'_> {
         self.thread.process.handles().close(spawned.thread).map(|_| spawned.process)
     }
 
-    fn start_shell(&mut self, command: &str) -> Result<Handle> {
+    pub(super) fn start_shell(&mut self, command: &str) -> Result<Handle> {
         self.start_program(super::path(), &format!("{} /s /c \"{command}\"", super::FILE_NAME))
     }
 

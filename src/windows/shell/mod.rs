@@ -17,6 +17,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::api::Result;
+use super::codes::Error;
 use super::environment::{self, Variables};
 use super::io::{self, File, path};
 use super::text::{CodePage, oem_code_page};
@@ -31,7 +32,7 @@ const ERRORS: usize = 2;
 const SUCCESS: i32 = 0;
 const FAILURE: i32 = 1;
 /// The most that is read of a script, or of what `for /f` goes through.
-const MAX_TEXT: usize = 1 << 26;
+const MAX_TEXT: usize = 1 << 23;
 
 pub fn path() -> String {
     path::join(path::SYSTEM_FOLDER, FILE_NAME)
@@ -144,13 +145,16 @@ impl Shell<'_> {
     }
 
     /// An empty value removes it.
-    fn set_variable(&mut self, name: &str, value: &str) {
-        const MAX_VARIABLES: usize = 1 << 14;
-        let mut value = path::to_units(value);
-        value.truncate(expansion::LONGEST_LINE);
-        if self.scope.variables.iter().count() < MAX_VARIABLES || self.variable(name).is_some() {
-            self.scope.variables.set(&path::to_units(name), Some(&value[..]).filter(|value| !value.is_empty()));
+    fn set_variable(&mut self, name: &str, value: &str) -> Result<()> {
+        /// Of all the names and values, in units.
+        const MAX_ENVIRONMENT: usize = 1 << 18;
+        let used: usize = self.scope.variables.iter().map(|(name, value)| name.len() + value.len()).sum();
+        if !value.is_empty() && used + name.len() + value.len() > MAX_ENVIRONMENT {
+            return Err(Error::NOT_ENOUGH_MEMORY.into());
         }
+        let value = Some(path::to_units(value)).filter(|value| !value.is_empty());
+        self.scope.variables.set(&path::to_units(name), value.as_deref());
+        Ok(())
     }
 
     fn folder(&self) -> String {
@@ -199,10 +203,11 @@ impl Shell<'_> {
 
     fn read_lines(&mut self, file: &File) -> Result<Vec<String>> {
         let (mut bytes, mut chunk) = (Vec::new(), vec![0; 1 << 16]);
-        while let count @ 1.. = file.read(self.thread, &mut chunk)?
-            && bytes.len() < MAX_TEXT
-        {
+        while let count @ 1.. = file.read(self.thread, &mut chunk)? {
             bytes.extend(&chunk[..count]);
+            if bytes.len() > MAX_TEXT {
+                return Err(Error::NOT_ENOUGH_MEMORY.into());
+            }
         }
         Ok(self.decode_lines(&bytes))
     }

@@ -110,8 +110,17 @@ operations! {
     Sin(z, _) = z.sin();
     Sinh(z, _) = z.sinh();
     Sqrt(z, _) = z.sqrt();
-    Tan(z, _) = z.tan();
-    Tanh(z, _) = z.tanh();
+    Tan(z, _) = hyperbolic_tangent(z * Complex64::I) * -Complex64::I;
+    Tanh(z, _) = hyperbolic_tangent(z);
+}
+
+/// Far from the imaginary axis the usual quotient is of two infinities.
+fn hyperbolic_tangent(z: Complex64) -> Complex64 {
+    const SATURATED: f64 = 20.0;
+    if z.re.abs() < SATURATED {
+        return z.tanh();
+    }
+    Complex64::new(z.re.signum(), 2.0 * (2.0 * z.im).sin() * (-2.0 * z.re.abs()).exp())
 }
 
 /// Two floats travel as one 64-bit integer. Two doubles are too big for that.

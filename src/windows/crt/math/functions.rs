@@ -1,5 +1,6 @@
 //! Functions from reals to a real, in each of the ways that compilers call them.
 
+use super::handler;
 use crate::memory::{Ptr, Value, Width};
 use crate::windows::Thread;
 use crate::windows::api::{Family, Result, exports};
@@ -99,7 +100,6 @@ pub const FAMILIES: [Family; 2] = [
         __libm_sse2_tan = in_vectors<Tan, f64>, only(Width::Bits32);
         __libm_sse2_tanf = in_vectors<Tan, f32>, only(Width::Bits32);
         __libm_sse2_atan2 = in_vectors<Atan2, f64>, only(Width::Bits32);
-        __setusermatherr = set_error_handler, partial("the handler is never called");
     },
     exports! { cdecl in UCRT:
         acosh | acoshl = unary<Acosh, f64>;
@@ -160,6 +160,7 @@ pub const FAMILIES: [Family; 2] = [
 ];
 
 trait Operation {
+    const NAME: &str;
     const BINARY: bool;
     /// A unary operation ignores `y`.
     fn apply(x: f64, y: f64) -> f64;
@@ -174,6 +175,7 @@ macro_rules! operations {
         struct $name;
 
         impl Operation for $name {
+            const NAME: &str = stringify!($name);
             const BINARY: bool = $binary;
 
             fn apply(x: f64, y: f64) -> f64 {
@@ -244,11 +246,12 @@ fn logb(x: f64) -> f64 {
     }
 }
 
+/// The NaN that x86 makes, which prints as `-nan(ind)`.
+const INDEFINITE: f64 = f64::from_bits(0xfff8 << 48);
+
 /// Rounds a result to its type. One that is not finite, although the operands were, is an error.
 #[inline]
 pub fn checked<R: Real>(thread: &mut Thread, result: f64, operands: &[f64]) -> Result<R> {
-    /// The NaN that x86 makes, which prints as `-nan(ind)`.
-    const INDEFINITE: f64 = f64::from_bits(0xfff8 << 48);
     let rounded = R::from_double(result);
     if result.is_nan() && !operands.iter().any(|operand| operand.is_nan()) {
         return set_errno(thread, EDOM).map(|()| R::from_double(INDEFINITE));
@@ -264,7 +267,14 @@ fn unary<Op: Operation, R: Real>(thread: &mut Thread, x: R) -> Result<R> {
 }
 
 fn binary<Op: Operation, R: Real>(thread: &mut Thread, x: R, y: R) -> Result<R> {
-    checked(thread, Op::apply(x.into(), y.into()), &[x.into(), y.into()])
+    let (x, y) = (x.into(), y.into());
+    let result = Op::apply(x, y);
+    let rounded = R::from_double(if result.is_nan() { INDEFINITE } else { result });
+    let failed = !rounded.into().is_finite() && x.is_finite() && y.is_finite();
+    if failed && handler::defer::<R>(thread, Op::NAME, [x, if Op::BINARY { y } else { 0.0 }], rounded.into())? {
+        return Ok(rounded);
+    }
+    checked(thread, result, &[x, y])
 }
 
 /// The operands are on the x87 stack, with the last on top.
@@ -277,8 +287,8 @@ fn on_x87<Op: Operation>(thread: &mut Thread) -> Result<f64> {
 /// The operands are in XMM0 and XMM1, and the result goes to XMM0.
 fn in_vectors<Op: Operation, R: Real + Value>(thread: &mut Thread) -> Result<()> {
     let (size, width) = (size_of::<R>(), thread.width());
-    let [x, y] = [0, Op::BINARY.into()].map(|index: usize| R::decode(&thread.cpu.vectors[index][..size], width));
-    binary::<Op, R>(thread, x, y)?.encode(&mut thread.cpu.vectors[0][..size], width);
+    let [x, y] = [0, Op::BINARY.into()].map(|index: usize| R::decode(&thread.cpu.vectors[index][..size], width).into());
+    checked::<R>(thread, Op::apply(x, y), &[x, y])?.encode(&mut thread.cpu.vectors[0][..size], width);
     Ok(())
 }
 
@@ -298,9 +308,4 @@ fn multiply_add(_: &mut Thread, x: f64, y: f64, z: f64) -> Result<f64> {
 
 fn multiply_add_float(_: &mut Thread, x: f32, y: f32, z: f32) -> Result<f32> {
     Ok(x.mul_add(y, z))
-}
-
-/// Start-up code always installs one. The compilers' own only decline the error, or print it.
-fn set_error_handler(_: &mut Thread, _handler: Ptr) -> Result<()> {
-    Ok(())
 }

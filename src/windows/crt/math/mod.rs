@@ -3,4 +3,5 @@
 pub mod complex;
 pub mod environment;
 pub mod functions;
+pub mod handler;
 pub mod parts;
