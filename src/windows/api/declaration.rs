@@ -19,9 +19,31 @@ pub const NOT_IMPLEMENTED: u32 = u32::MAX - 1;
 /// Related exports that the same DLLs have.
 pub struct Family {
     pub dlls: &'static [&'static str],
-    /// One slice for each line of the declaration.
-    pub lines: &'static [&'static [Export]],
+    /// Code rather than data, since every start of premain would have to relocate thousands of pointers.
+    pub declare: fn(&mut Declared),
 }
+
+pub struct Declared {
+    dlls: &'static [&'static str],
+    exports: Vec<(&'static [&'static str], Export)>,
+}
+
+impl Declared {
+    #[inline(never)]
+    pub fn function(&mut self, name: &'static str, call: Call, popped: u16) -> &mut Export {
+        self.add(name, Body::Function { call, popped })
+    }
+
+    pub fn data(&mut self, name: &'static str, size: u32) {
+        self.add(name, Body::Data { size });
+    }
+
+    fn add(&mut self, name: &'static str, body: Body) -> &mut Export {
+        &mut self.exports.push_mut((self.dlls, Export { name, body, support: Support::Full, width: None })).1
+    }
+}
+
+pub type Call = fn(&mut Thread, &'static Export) -> Outcome;
 
 #[derive(Clone, Copy)]
 pub struct Export {
@@ -35,7 +57,7 @@ pub struct Export {
 #[derive(Clone, Copy)]
 pub enum Body {
     /// `popped` is the bytes of arguments that it removes from a 32-bit stack.
-    Function { call: fn(&mut Thread, &'static Export) -> Outcome, popped: u16 },
+    Function { call: Call, popped: u16 },
     /// Writable bytes that start as zeros.
     Data { size: u32 },
 }
@@ -48,20 +70,14 @@ pub enum Support {
 }
 
 impl Export {
-    pub const fn new(name: &'static str, body: Body) -> Self {
-        Self { name, body, support: Support::Full, width: None }
+    pub fn partial(&mut self, missing: &'static str) -> &mut Self {
+        self.support = Support::Partial(missing);
+        self
     }
 
-    pub const fn data(name: &'static str, size: u32) -> Self {
-        Self::new(name, Body::Data { size })
-    }
-
-    pub const fn partial(self, missing: &'static str) -> Self {
-        Self { support: Support::Partial(missing), ..self }
-    }
-
-    pub const fn only(self, width: Width) -> Self {
-        Self { width: Some(width), ..self }
+    pub fn only(&mut self, width: Width) -> &mut Self {
+        self.width = Some(width);
+        self
     }
 
     /// Appends the position-independent code of a function, whose index in [`all_exports`] is `number`.
@@ -94,12 +110,16 @@ pub fn trap_stub(dll: &str, name: &str) -> Vec<u8> {
 }
 
 /// Every built-in export with the DLLs that have it. An export's index is its host-call number.
-pub fn all_exports() -> &'static [(&'static [&'static str], &'static Export)] {
-    static ALL: LazyLock<Vec<(&[&str], &Export)>> = LazyLock::new(|| {
-        let exports = |family: &'static Family| family.lines.iter().copied().flatten().map(|it| (family.dlls, it));
-        FAMILIES.iter().copied().flatten().flat_map(exports).collect()
+pub fn all_exports() -> &'static [(&'static [&'static str], Export)] {
+    static ALL: LazyLock<Declared> = LazyLock::new(|| {
+        let mut all = Declared { dlls: &[], exports: Vec::with_capacity(1 << 12) };
+        for family in FAMILIES.iter().copied().flatten() {
+            all.dlls = family.dlls;
+            (family.declare)(&mut all);
+        }
+        all
     });
-    &ALL
+    &ALL.exports
 }
 
 /// Declares a [`Family`]: `stdcall in DLLS:` or `cdecl in DLLS:`, then lines of these forms.
@@ -112,36 +132,35 @@ macro_rules! exports {
     ($convention:ident in $dlls:path: $(
         $($name:tt $(/ $wide:tt)?)|+ = $function:ident $(<$($generic:tt),+>)? $(, $option:ident($value:expr))*;
     )*) => {
-        $crate::windows::api::Family { dlls: $dlls, lines: &[$(
+        $crate::windows::api::Family { dlls: $dlls, declare: |all| {$(
             $crate::windows::api::export!(
-                $convention, $([$name $($wide)?])+, $function, [$($($generic),+)?], [$($option($value))*]
-            )
-        ),*] }
+                all, $convention, $([$name $($wide)?])+, $function, [$($($generic),+)?], [$($option($value))*]
+            );
+        )*} }
     };
 }
 
 /// One line of [`exports!`].
 macro_rules! export {
-    ($convention:ident, $([$narrow:tt $wide:tt])+, $function:ident, $generics:tt, $options:tt) => {{
-        const NARROW: $crate::windows::api::Body = $crate::windows::api::export!(@body $convention $function [u8] $generics);
-        const WIDE: $crate::windows::api::Body = $crate::windows::api::export!(@body $convention $function [u16] $generics);
-        &[$(
-            $crate::windows::api::export!(@one $narrow, NARROW, $options),
-            $crate::windows::api::export!(@one $wide, WIDE, $options),
-        )+]
+    ($all:ident, $convention:ident, $([$narrow:tt $wide:tt])+, $function:ident, $generics:tt, $options:tt) => {{
+        let narrow = $crate::windows::api::export!(@body $convention $function [u8] $generics);
+        let wide = $crate::windows::api::export!(@body $convention $function [u16] $generics);
+        $(
+            $crate::windows::api::export!(@one $all, $narrow, narrow, $options);
+            $crate::windows::api::export!(@one $all, $wide, wide, $options);
+        )+
     }};
-    ($convention:ident, $([$name:tt])+, $function:ident, $generics:tt, $options:tt) => {{
-        const BODY: $crate::windows::api::Body = $crate::windows::api::export!(@body $convention $function [] $generics);
-        &[$($crate::windows::api::export!(@one $name, BODY, $options)),+]
+    ($all:ident, $convention:ident, $([$name:tt])+, $function:ident, $generics:tt, $options:tt) => {{
+        let body = $crate::windows::api::export!(@body $convention $function [] $generics);
+        $($crate::windows::api::export!(@one $all, $name, body, $options);)+
     }};
-    (@body $convention:ident $function:ident [$($unit:ty)?] [$($generic:tt),*]) => {
-        $crate::windows::api::Body::Function {
-            call: |thread, export| $crate::windows::api::Function::call($function::<$($unit,)? $($generic),*>, thread, export),
-            popped: $crate::windows::api::export!(@popped $convention $function::<$($unit,)? $($generic),*>),
-        }
-    };
-    (@one $name:tt, $body:ident, [$($option:ident($value:expr))*]) => {
-        $crate::windows::api::Export::new($crate::windows::api::export!(@name $name), $body)$(.$option($value))*
+    (@body $convention:ident $function:ident [$($unit:ty)?] [$($generic:tt),*]) => {(
+        (|thread, export| $crate::windows::api::Function::call($function::<$($unit,)? $($generic),*>, thread, export))
+            as $crate::windows::api::Call,
+        const { $crate::windows::api::export!(@popped $convention $function::<$($unit,)? $($generic),*>) },
+    )};
+    (@one $all:ident, $name:tt, $body:ident, [$($option:ident($value:expr))*]) => {
+        $all.function($crate::windows::api::export!(@name $name), $body.0, $body.1)$(.$option($value))*
     };
     (@name $name:ident) => { stringify!($name) };
     (@name $name:literal) => { $name };

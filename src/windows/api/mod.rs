@@ -27,7 +27,7 @@ mod task;
 
 pub use argument::{Argument, Arguments, Char, Str, VaList, VarArgs};
 pub use declaration::{
-    Body, CALLBACK_RETURN, Export, Family, KERNEL32, NOT_IMPLEMENTED, NTDLL, Support, all_exports, trap_stub,
+    Body, CALLBACK_RETURN, Call, Export, Family, KERNEL32, NOT_IMPLEMENTED, NTDLL, Support, all_exports, trap_stub,
 };
 pub(crate) use declaration::{export, exports};
 pub use failure::{Failure, Result};

@@ -100,7 +100,7 @@ const fn family_count() -> usize {
 }
 
 const fn concatenated<const COUNT: usize>() -> [Family; COUNT] {
-    let (mut all, mut index, mut groups) = ([const { Family { dlls: &[], lines: &[] } }; COUNT], 0, GROUPS);
+    let (mut all, mut index, mut groups) = ([const { Family { dlls: &[], declare: |_| {} } }; COUNT], 0, GROUPS);
     while let &[mut group, ref rest @ ..] = groups {
         while let [family, others @ ..] = group {
             all[index] = Family { ..*family };

@@ -8,7 +8,7 @@ use super::runtime::Crt;
 use super::stream::{File, STANDARD_STREAMS};
 use super::{CRT, MSVCRT, UCRT, allocator, calendar, errors, locks};
 use crate::memory::{Ptr, Width};
-use crate::windows::api::{Export, Family, Result, exports};
+use crate::windows::api::{Family, Result, exports};
 use crate::windows::{Process, Thread, library};
 
 /// A null-terminated array of strings.
@@ -22,7 +22,7 @@ macro_rules! variables {
             $(pub $private: Ptr<$private_type>,)*
         }
 
-        const DATA: Family = Family { dlls: MSVCRT, lines: &[&[$(Export::data($name, $size)),*]] };
+        const DATA: Family = Family { dlls: MSVCRT, declare: |all| { $(all.data($name, $size);)* } };
 
         impl Variables {
             pub fn locate(process: &Process, is_ucrt: bool) -> Result<Self> {

@@ -248,7 +248,7 @@ impl BuiltIn for Dll {
 /// The exports of this width, with their host-call numbers, of the families whose DLLs `wanted` accepts.
 fn declarations(width: Width, wanted: impl Fn(&[&str]) -> bool) -> impl Iterator<Item = (u32, &'static Export)> {
     let mut last: (&[&str], bool) = (&[], false);
-    (0..).zip(all_exports()).filter_map(move |(number, &(dlls, export))| {
+    (0..).zip(all_exports()).filter_map(move |(number, &(dlls, ref export))| {
         // A family's exports are neighbours, so most need no comparison of names.
         if !std::ptr::eq(dlls, last.0) {
             last = (dlls, wanted(dlls));
