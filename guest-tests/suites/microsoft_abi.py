@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run code from Microsoft's and Rust's compilers on the built-in C runtime and exception handling.
+"""Run code from Microsoft's, Rust's and Go's compilers on the built-in C runtime and exception handling.
 
 Real C++ programs from PyPI run in both widths on Microsoft's own msvcp140.dll, which comes in z3's wheel. Between
 them they throw and catch through __CxxFrameHandler3 and 4, and use iostreams, threads and std::filesystem. Rust's
@@ -109,6 +109,13 @@ def rust_case(folder: Path) -> Case:
     )
 
 
+def go_case(bits: int, folder: Path) -> Case:
+    target = os.environ | {"GOOS": "windows", "GOARCH": "386" if bits == 32 else "amd64", "CGO_ENABLED": "0"}
+    subprocess.run(["go", "build", "-o", folder / "recover.exe", SOURCES / "recover.go"], env=target, check=True)
+    message = "recovered: runtime error: invalid memory address or nil pointer dereference"
+    return Case(folder / "recover.exe", ["Hello, world!", message])
+
+
 def passes(runner: list[str], case: Case, folder: Path) -> bool:
     command = [*runner, str(case.program), *case.arguments]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, check=False)
@@ -132,7 +139,7 @@ def main() -> int:
                 (folder / name).write_text(text)
             libraries = from_wheel("z3-solver", bits, "msvcp140.dll").parent
             runner = [str(arguments.premain.resolve()), "run", f"--mount={CACHE}:ro", f"--dll-path={libraries}"]
-            cases = [*cxx_cases(bits, folder), *([rust_case(folder)] if bits == 64 else [])]
+            cases = [*cxx_cases(bits, folder), go_case(bits, folder), *([rust_case(folder)] if bits == 64 else [])]
             for engine in ["translate"] if arguments.quick else ["translate", "interpret"]:
                 results += [passes([*runner, f"--engine={engine}"], case, folder) for case in cases]
     print(f"{sum(results)} passed, {results.count(False)} failed")

@@ -6,7 +6,7 @@
 use crate::cpu::Cpu;
 use crate::memory::Ptr;
 use crate::windows::Thread;
-use crate::windows::api::{Family, Result, Return, Task, exports};
+use crate::windows::api::{Family, Result, Task, exports};
 use crate::windows::crt::errors::{EDOM, ERANGE, set_errno};
 use crate::windows::crt::pure::number::Real;
 use crate::windows::crt::runtime::Crt;
