@@ -281,3 +281,15 @@ fn the_page_keeps_markup_in_a_name_as_data() {
     let mut records = records.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     assert!(records.any(|record| record["module"] == "<!--<script><img src=x>"));
 }
+
+#[test]
+fn a_failed_load_library_gives_the_chain_and_every_path_tried() {
+    for target in ["msvc32", "msvc64"] {
+        let trace = Trace::of(&[], &fixture("../windows/loader").join(target).join("counts.exe"));
+        let errors: Vec<_> = trace.all("load_failed").iter().map(|record| record["error"].to_string()).collect();
+        let error = errors.iter().find(|error| error.contains("orphan.dll")).unwrap();
+        for part in ["absent.dll, needed by", &format!("{target}/absent.dll: no such file"), "built-in system DLLs"] {
+            assert!(error.contains(part), "{error}");
+        }
+    }
+}

@@ -8,7 +8,7 @@
 // @stdout random 1
 // @stdout connections fail 1
 // @stdout transfers fail 1
-// @stdout no interfaces 1
+// @stdout only loopback 1
 // @stdout no certificates 1
 // @stdout no windows 1
 // @stdout no input 1
@@ -50,7 +50,11 @@ int main(void) {
 
     MIB_IF_TABLE2 *table, *raw;
     char name[256];
-    PROMISE("no interfaces", GetAdaptersAddresses(AF_UNSPEC, 0, NULL, NULL, &count) == ERROR_NO_DATA
+    IP_ADAPTER_ADDRESSES adapter[2];
+    PROMISE("only loopback", GetAdaptersAddresses(AF_UNSPEC, 0, NULL, NULL, &count) == ERROR_BUFFER_OVERFLOW && count <= sizeof adapter
+        && !GetAdaptersAddresses(AF_UNSPEC, 0, NULL, adapter, &count) && adapter->Length == sizeof *adapter && !adapter->Next
+        && adapter->IfType == IF_TYPE_SOFTWARE_LOOPBACK && adapter->FirstUnicastAddress->OnLinkPrefixLength == 8
+        && ((SOCKADDR_IN *)adapter->FirstUnicastAddress->Address.lpSockaddr)->sin_addr.s_net == 127
         && GetAdaptersInfo(NULL, &count) == ERROR_NO_DATA && GetNetworkParams(NULL, &count) == ERROR_NO_DATA
         && !GetIfTable2(&table) && !GetIfTable2Ex(MibIfTableRaw, &raw) && table->NumEntries + raw->NumEntries == 0
         && !if_nametoindex("ethernet_0") && !if_indextoname(1, name));

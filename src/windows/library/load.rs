@@ -51,10 +51,10 @@ pub(super) async fn load(task: &mut Task, name: &str, flags: LoadFlags) -> Resul
         return Err(Error::INVALID_PARAMETER.into());
     }
     let name = DllName::parse(&task.process, name)?;
-    let mut search = search_path::for_load(&task.process, flags, name.absolute())?;
-    if let DllName::InSystemFolder(_) = name {
-        search = SearchPath::SYSTEM;
-    }
+    let search = match name {
+        DllName::InSystemFolder(_) => SearchPath::SYSTEM,
+        _ => search_path::for_load(&task.process, flags, name.absolute())?,
+    };
     if flags.intersects(LoadFlags::FOR_READING)
         && let Some(handle) = data_files::load(task, &name, &search, flags)?
     {

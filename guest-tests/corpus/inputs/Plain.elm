@@ -1,0 +1,2 @@
+module Plain exposing (..)
+next x=x+1

@@ -1,0 +1,1 @@
+let rec f = x => x<2 ? 1 : x*f(x-1)
