@@ -1,6 +1,5 @@
-// A million calls of a cheap function, with tracing off. The time limit fails the test if each call does heavy work.
+// A million calls of a cheap function, with tracing off. The tests' time limit catches heavy work in each call.
 // @targets msvc
-// @options --timeout 60
 #include "../loader/say.h"
 
 int main(void) {

@@ -74,6 +74,10 @@ static void completions(void) {
     HANDLE client = open_as(name, READ_WRITE, 0, OPEN_EXISTING, FILE_FLAG_OVERLAPPED);
     OVERLAPPED reading = {0}, writing = {0};
     char text[8];
+    OVERLAPPED connecting = {.hEvent = CreateEventA(NULL, TRUE, FALSE, NULL)};
+    DWORD count;
+    TRY(ConnectNamedPipe(server, &connecting));
+    TRY(SetEvent(connecting.hEvent) && GetOverlappedResult(server, &connecting, &count, TRUE));
     finished = CreateEventA(NULL, FALSE, FALSE, NULL);
     PTP_IO io = CreateThreadpoolIo(server, on_pool_io, "pool", NULL);
     TRY(BindIoCompletionCallback(client, on_bound_io, 0));

@@ -141,7 +141,32 @@ static void com_and_symbols(void) {
     SHOW(SymGetOptions());
 }
 
-int main(void) {
-    lists(), accounts(), registry(), paths(), com_and_symbols();
+static void image_headers(void) {
+    BYTE *base = (BYTE *)GetModuleHandle(NULL);
+    IMAGE_NT_HEADERS *headers = ImageNtHeader(base);
+    IMAGE_SECTION_HEADER *first = IMAGE_FIRST_SECTION(headers);
+    ULONG size, rva = first->VirtualAddress + 5;
+    BYTE *imports = base + headers->OptionalHeader.DataDirectory[1].VirtualAddress, *in_file = base + first->PointerToRawData + 5;
+    SHOW(ImageDirectoryEntryToData(base, TRUE, 1, &size) == imports && size == headers->OptionalHeader.DataDirectory[1].Size);
+    SHOW((BYTE *)FIND("ntdll", RtlImageDirectoryEntryToData)(base, FALSE, 1, &size) == ImageRvaToVa(headers, base, imports - base, NULL));
+    SHOW(ImageRvaToSection(headers, base, rva) == first && !FIND("ntdll", RtlImageRvaToSection)(headers, base, 0x7000000));
+    SHOW((BYTE *)FIND("ntdll", RtlImageRvaToVa)(headers, base, rva, NULL) == in_file);
+}
+
+static void starting_programs(void) {
+    DWORD code;
+    SHELLEXECUTEINFO request = {sizeof request, SEE_MASK_NOCLOSEPROCESS | SEE_MASK_FLAG_NO_UI, .lpFile = text, .lpParameters = T("a b")};
+    GetModuleFileName(NULL, text, MAX_PATH);
+    SHOW(ShellExecuteEx(&request) && !WaitForSingleObject(request.hProcess, INFINITE) && GetExitCodeProcess(request.hProcess, &code));
+    SHOW(code);
+    SHOW((INT_PTR)ShellExecute(NULL, NULL, T("absent.exe"), NULL, NULL, SW_HIDE));
+    SecPkgInfo *package;
+    SHOW_HEX(InitSecurityInterface()->QuerySecurityPackageInfo(T("made up"), &package));
+    SHOW(FreeContextBuffer(NULL));
+}
+
+int main(int count, char **arguments) {
+    if (count > 1) return count;
+    lists(), accounts(), registry(), paths(), com_and_symbols(), image_headers(), starting_programs();
     return 0;
 }

@@ -29,6 +29,10 @@ static void streams(SOCKET listener, SOCKADDR_IN place) {
     SHOW_FAILURE(connect(client, ADDRESS(place)), -1);
     SOCKET server = accept(listener, (SOCKADDR *)&seen, &size);
     SHOW(!getsockname(client, (SOCKADDR *)&own, &size) && own.sin_port == seen.sin_port);
+    WSAPROTOCOL_INFO description;
+    SHOW(WSADuplicateSocket(server, GetCurrentProcessId(), &description));
+    SOCKET copy = WSASocket(FROM_PROTOCOL_INFO, FROM_PROTOCOL_INFO, FROM_PROTOCOL_INFO, &description, 0, WSA_FLAG_OVERLAPPED);
+    closesocket(server), server = copy;
     fd_set readable = {1, {server}}, writable = {2, {client, server}};
     SHOW(select(0, &readable, &writable, NULL, NULL) * 10 + readable.fd_count);
     SHOW(send(client, "hello", 5, 0));

@@ -37,6 +37,11 @@ static void clipboard_and_keys(void) {
     SHOW(IsClipboardFormatAvailable(format) && !strcmp(GlobalLock(GetClipboardData(format)), "copied") && CloseClipboard());
     SHOW_HEX(LOWORD(GetKeyboardLayout(0)));
     printf("%x %x %x %x\n", MapVirtualKey(VK_RETURN, 0), MapVirtualKey(0x1e, 1), MapVirtualKey(VK_OEM_4, 2), VkKeyScan('?'));
+    BYTE keys[256];
+    WCHAR typed[2][4];
+    SHOW(GetKeyboardState(keys) + (keys[VK_SHIFT] = 0x80));
+    SHOW(ToUnicode('A', 0x1e, keys, typed[0], 4, 0) + ToUnicodeEx('1', 2, keys, typed[1], 4, 0, GetKeyboardLayout(0)));
+    printf("%c%c\n", typed[0][0], typed[1][0]);
 }
 
 int main(void) {

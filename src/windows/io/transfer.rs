@@ -57,6 +57,8 @@ pub(super) fn win32_request(
     count.write_optional(thread.memory(), 0)?;
     let (file, (notice, offset)) = (file(&thread.process, handle)?, Notice::win32(thread, overlapped, Ptr::NULL)?);
     let done = match start(thread, &file, &notice, offset) {
+        // Programs then set the event themselves, and expect the result that they wait for to be a success.
+        Err(Failure::Status(Status::PIPE_CONNECTED)) => Status::PIPE_CONNECTED.into(),
         Err(Failure::Status(status)) => Done::from(status).report(thread.memory(), overlapped.cast())?.into(),
         done => done?,
     };

@@ -1,12 +1,8 @@
 //! From a name or an address to a loaded module, and from a module to its name and headers.
 
-use object::LittleEndian as LE;
-use object::pe::{IMAGE_DOS_SIGNATURE, IMAGE_NT_SIGNATURE, ImageDosHeader};
-
 use super::built_in::Windows;
 use super::name::DllName;
 use super::{Handle, loader, module_of};
-use crate::image::pe::{Mapped, View};
 use crate::loader::pe::System;
 use crate::loader::pe::layout::UnicodeString;
 use crate::memory::{Ptr, Word};
@@ -26,7 +22,6 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
 pub const NATIVE: Family = exports! { stdcall in NTDLL:
     LdrAddRefDll = ldr_add_ref_dll;
     LdrGetDllHandle = ldr_get_dll_handle;
-    RtlImageNtHeader = image_nt_header;
     RtlPcToFileHeader = pc_to_file_header;
 };
 
@@ -95,12 +90,4 @@ fn pc_to_file_header(thread: &mut Thread, address: Ptr, result: Ptr<Handle>) -> 
     let handle = Ptr::new(thread.machine.module_at(address.address()).map_or(0, |module| module.base));
     result.write(thread.memory(), handle)?;
     Ok(handle)
-}
-
-fn image_nt_header(thread: &mut Thread, base: Ptr) -> Result<Ptr> {
-    let image = Mapped { memory: thread.memory(), base: base.address() };
-    let dos = image.structure::<ImageDosHeader>(0).filter(|dos| dos.e_magic.get(LE) == IMAGE_DOS_SIGNATURE);
-    let offset = dos.map(|dos| u64::from(dos.e_lfanew.get(LE)));
-    let offset = offset.filter(|&offset| image.number(offset, 4) == Some(IMAGE_NT_SIGNATURE.into()));
-    Ok(offset.map_or(Ptr::NULL, |offset| base.byte_add(offset)))
 }

@@ -8,6 +8,7 @@ mod data_files;
 mod delay_load;
 mod execution;
 mod handles;
+mod headers;
 mod image_writer;
 mod known;
 mod load;
@@ -47,6 +48,8 @@ pub const FAMILIES: &[Family] = &[
     delay_load::NATIVE,
     handles::FAMILY,
     handles::NATIVE,
+    headers::HELPERS,
+    headers::NATIVE,
     load::FAMILY,
     load::NATIVE,
     psapi::FAMILY,

@@ -80,6 +80,7 @@ pub const FAMILIES: &[Family] = &[
     security::DESCRIPTORS,
     security::LISTS,
     security::NETWORK_ACCOUNTS,
+    security::PROVIDERS,
     security::SDDL,
     security::SIDS,
     security::TOKENS,

@@ -5,16 +5,19 @@ use zerocopy::IntoBytes;
 use super::guid::{Guid, GuidBytes};
 use super::hresult::Hresult;
 use super::{allocate, allocate_text, free, variable, write_counting_zero};
+use crate::guest_struct;
 use crate::memory::{Ptr, Word};
-use crate::windows::api::{Char, Family, Result, Str, Success, exports};
+use crate::windows::api::{Char, Failure, Family, Result, Str, Success, exports};
 use crate::windows::codes::Error;
 use crate::windows::io::path;
 use crate::windows::object::Handle;
 use crate::windows::text::{Buffer, wide, write_terminated};
-use crate::windows::{Thread, crt, environment, io};
+use crate::windows::{Thread, child, crt, environment, io};
 
 const SHELL32: &[&str] = &["shell32"];
 const USERENV: &[&str] = &["userenv"];
+
+const PROGRAMS_ONLY: &str = "opens programs and batch files; no other kind of file has an application";
 
 pub const SHELL: Family = exports! { stdcall in SHELL32:
     CommandLineToArgvW = split_command_line;
@@ -22,6 +25,8 @@ pub const SHELL: Family = exports! { stdcall in SHELL32:
     SHGetFolderPathA / SHGetFolderPathW = numbered_folder, partial("knows the common folders, and does not create them");
     SHGetSpecialFolderPathA / SHGetSpecialFolderPathW = special_folder, partial("as SHGetFolderPath");
     SHCreateDirectoryExA / SHCreateDirectoryExW = create_folders;
+    ShellExecuteA / ShellExecuteW = execute, partial(PROGRAMS_ONLY);
+    ShellExecuteExA / ShellExecuteExW = execute_request, partial(PROGRAMS_ONLY);
     IsUserAnAdmin = is_administrator;
 };
 
@@ -32,6 +37,7 @@ pub const PROFILE: Family = exports! { stdcall in USERENV:
     DestroyEnvironmentBlock = free_environment;
 };
 
+const NO_ASSOCIATION: Error = Error(1155);
 const MAX_PATH: u32 = 260;
 /// The rest of a `CSIDL` is flags.
 const FOLDER_NUMBER: u32 = 0xff;
@@ -129,6 +135,63 @@ fn copy_environment(thread: &mut Thread, result: Ptr<Ptr>, _token: Handle, _inhe
 
 fn free_environment(thread: &mut Thread, block: Ptr) -> Result<Success> {
     free(thread, block).map(|()| Success)
+}
+
+guest_struct! {
+    /// `SHELLEXECUTEINFO`. The texts are the verb, the file, the arguments and the folder.
+    struct Request { size: u32, flags: u32, window: Word, texts: [Ptr; 4], show: u32, outcome: Word, unused: [Word; 5], process: Handle }
+}
+
+/// Returns a handle to the process.
+fn open_program<C: Char>(thread: &mut Thread, [verb, file, arguments, folder]: [Str<C>; 4]) -> Result<Handle> {
+    let [verb, file, arguments] =
+        [io::read_name(thread, verb)?, io::read_name(thread, file)?, io::read_name(thread, arguments)?];
+    if !verb.is_empty() && !verb.eq_ignore_ascii_case("open") {
+        return Err(NO_ASSOCIATION.into());
+    }
+    let command_line = path::to_units(format!("\"{}\" {arguments}", file.trim_matches('"')).trim_end());
+    let current_directory = Some(io::read_name(thread, folder)?).filter(|folder| !folder.is_empty());
+    let started = child::spawn(thread, child::Spawn { command_line, current_directory, ..<_>::default() })?;
+    thread.process.handles().close(started.thread).map(|()| started.process)
+}
+
+/// Anything above 32 is a success.
+fn outcome(result: &Result<Handle>) -> Word {
+    Word(match result {
+        Ok(_) => 33,
+        Err(Failure::Error(Error::FILE_NOT_FOUND)) => Error::FILE_NOT_FOUND.0.into(),
+        Err(_) => 31,
+    })
+}
+
+fn execute<C: Char>(
+    thread: &mut Thread,
+    _window: Word,
+    verb: Str<C>,
+    file: Str<C>,
+    arguments: Str<C>,
+    folder: Str<C>,
+    _: u32,
+) -> Result<Word> {
+    let result = open_program(thread, [verb, file, arguments, folder]);
+    let outcome = outcome(&result);
+    match result {
+        Ok(process) => thread.process.handles().close(process).map(|()| outcome),
+        Err(Failure::Error(_) | Failure::Status(_)) => Ok(outcome),
+        Err(other) => Err(other),
+    }
+}
+
+fn execute_request<C: Char>(thread: &mut Thread, pointer: Ptr<Request>) -> Result<Success> {
+    const KEEPS_PROCESS: u32 = 0x40;
+    let request = pointer.read(thread.memory())?;
+    let result = open_program::<C>(thread, request.texts.map(|text| Str(text.cast())));
+    Request::outcome(pointer, thread.width()).write(thread.memory(), outcome(&result))?;
+    match request.flags & KEEPS_PROCESS {
+        0 => thread.process.handles().close(result?)?,
+        _ => Request::process(pointer, thread.width()).write(thread.memory(), result?)?,
+    }
+    Ok(Success)
 }
 
 /// Makes the folders above it too.

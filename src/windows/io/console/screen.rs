@@ -29,6 +29,8 @@ pub const WIN32: Family = exports! { stdcall in KERNEL32:
     ScrollConsoleScreenBufferA = scroll, partial("only scrolls the whole screen away, as clearing it does");
     ScrollConsoleScreenBufferW = scroll, partial("only scrolls the whole screen away, as clearing it does");
     SetConsoleScreenBufferSize = set_buffer_size, partial("fails for any size but the terminal's");
+    SetConsoleWindowInfo = set_window, partial("fails for any part but the whole terminal");
+    GetCurrentConsoleFont | GetCurrentConsoleFontEx | SetCurrentConsoleFontEx = font, partial("fails: the font is the terminal's");
     GetConsoleTitleA / GetConsoleTitleW = get_title;
     SetConsoleTitleA / SetConsoleTitleW = set_title;
 };
@@ -334,6 +336,15 @@ fn set_buffer_size(thread: &mut Thread, handle: Handle, size: u32) -> Result<Suc
     Ok((console(thread, handle, Side::Output)?.size() == point(size))
         .then_some(Success)
         .ok_or(Error::INVALID_PARAMETER)?)
+}
+
+fn set_window(thread: &mut Thread, handle: Handle, _absolute: bool, corners: Ptr<[Point; 2]>) -> Result<Success> {
+    let whole = [[0, 0], console(thread, handle, Side::Output)?.size().map(|length| length - 1)];
+    Ok((corners.read(thread.memory())? == whole).then_some(Success).ok_or(Error::INVALID_PARAMETER)?)
+}
+
+fn font(thread: &mut Thread, handle: Handle, _when_maximized: bool, _font: Ptr) -> Result<Success> {
+    console(thread, handle, Side::Output).and(Err(Error::NOT_SUPPORTED.into()))
 }
 
 fn get_title<C: Char>(thread: &mut Thread, buffer: Ptr<C>, capacity: u32) -> Result<u32> {

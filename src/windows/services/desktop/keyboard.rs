@@ -1,13 +1,16 @@
 //! The layout of a US keyboard, by which terminal libraries interpret key events.
 
-use crate::memory::Word;
+use crate::memory::{Ptr, Word};
 use crate::windows::Thread;
-use crate::windows::api::{Char, Family, Result, exports};
+use crate::windows::api::{Char, Family, Result, Success, exports};
 use crate::windows::services::USER32;
 
 pub const KEYBOARD: Family = exports! { stdcall in USER32:
     GetKeyboardLayout = layout;
     MapVirtualKeyA | MapVirtualKeyW = map_key, partial("the keys that type a character only");
+    GetKeyboardState = no_keys_down;
+    ToUnicode = character_of;
+    ToUnicodeEx = character_in_layout;
     VkKeyScanA / VkKeyScanW = key_for;
 };
 
@@ -54,6 +57,53 @@ fn map_key(_: &mut Thread, value: u32, direction: u32) -> Result<u32> {
         _ => (key.scan_code == value).then_some(key.code),
     });
     Ok(mapped.unwrap_or(0))
+}
+
+type KeyStates = [u8; 256];
+
+fn no_keys_down(thread: &mut Thread, states: Ptr<KeyStates>) -> Result<Success> {
+    states.write(thread.memory(), [0; _])?;
+    Ok(Success)
+}
+
+/// Returns how many characters the key types.
+fn character_of(
+    thread: &mut Thread,
+    code: u32,
+    _scan_code: u32,
+    states: Ptr<KeyStates>,
+    out: Ptr<u16>,
+    size: i32,
+    _: u32,
+) -> Result<i32> {
+    const SHIFT: usize = 0x10;
+    const CONTROL: usize = 0x11;
+    const CAPS_LOCK: usize = 0x14;
+    const CONTROL_CHARACTER: u8 = 0x1f;
+    let states = states.read(thread.memory())?;
+    let Some(key) = keys().find(|key| key.code == code && size > 0) else { return Ok(0) };
+    let (is_down, is_letter) = (|key: usize| (states[key] as i8) < 0, key.plain.is_ascii_alphabetic());
+    let character = match is_down(SHIFT) != (is_letter && states[CAPS_LOCK] & 1 != 0) {
+        _ if is_down(CONTROL) && is_letter => key.plain & CONTROL_CHARACTER,
+        true => key.shifted,
+        false => key.plain,
+    };
+    out.write(thread.memory(), character.into())?;
+    Ok(1)
+}
+
+#[expect(clippy::too_many_arguments, reason = "Windows defines the signature")]
+fn character_in_layout(
+    thread: &mut Thread,
+    code: u32,
+    scan_code: u32,
+    states: Ptr<KeyStates>,
+    out: Ptr<u16>,
+    size: i32,
+    flags: u32,
+    _: Word,
+) -> Result<i32> {
+    character_of(thread, code, scan_code, states, out, size, flags)
 }
 
 fn key_for<C: Char>(_: &mut Thread, character: C) -> Result<i16> {

@@ -12,7 +12,7 @@ pub use keyboard::KEYBOARD;
 pub use messages::MESSAGES;
 pub use windows::WINDOWS;
 
-use super::USER32;
+use super::{USER32, declined};
 use crate::memory::{Ptr, Word};
 use crate::windows::api::{Char, Family, Result, Str, Success, exports};
 use crate::windows::codes::Error;
@@ -48,6 +48,9 @@ pub const FAMILY: Family = exports! { stdcall in USER32:
     GetMessageTime = no_input;
     GetAsyncKeyState = key_state;
     GetKeyState = key_state;
+    GetDC = device_context, partial("there is none");
+    GetWindowRect | GetClientRect = extent, partial("every window is empty");
+    SystemParametersInfoA | SystemParametersInfoW = desktop_setting, partial("always fails");
     GetShellWindow = no_window;
     GetSystemMetrics = system_metric, partial("all are 0, as with no display");
     GetProcessWindowStation = window_station;
@@ -57,6 +60,7 @@ pub const FAMILY: Family = exports! { stdcall in USER32:
 };
 
 const STANDARD_ERROR: usize = 2;
+const NO_INTERACTIVE_STATION: Error = Error(1459);
 const WINDOW_STATION: Word = Word(0x57a0);
 const WINDOW_STATION_NAME: &str = "WinSta0";
 
@@ -90,6 +94,17 @@ fn message_box_in_language<C: Char>(
 }
 
 fn beep(_: &mut Thread, _sound: u32) -> Result<Success> {
+    Ok(Success)
+}
+
+declined! {
+    device_context(Word) -> Word = Error::INVALID_WINDOW_HANDLE;
+    desktop_setting(u32, u32, Ptr, u32) -> Success = NO_INTERACTIVE_STATION;
+}
+
+fn extent(thread: &mut Thread, window: Word, rectangle: Ptr<[i32; 4]>) -> Result<Success> {
+    windows::window(thread, window)?;
+    rectangle.write(thread.memory(), [0; 4])?;
     Ok(Success)
 }
 

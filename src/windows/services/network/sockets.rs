@@ -1,17 +1,19 @@
 //! Making, configuring, connecting and closing sockets.
 
-use super::startup::check_started;
+use super::startup::{check_started, describe_protocol};
 use super::{DONE, Outcome, WS2_32, Wsa, error, family, read_address, socket, write_address};
 use crate::memory::Ptr;
 use crate::windows::Thread;
-use crate::windows::api::{Family, Or, Result, exports};
+use crate::windows::api::{Char, Family, Or, Result, exports};
 use crate::windows::codes::Status;
 use crate::windows::io::socket::{Endpoint, Network, Socket, Table};
-use crate::windows::object::Handle;
+use crate::windows::object::{Handle, session};
+use crate::windows::thread::ProcessObject;
 
 pub const SOCKETS: Family = exports! { stdcall in WS2_32:
     socket = create;
-    WSASocketA | WSASocketW = create_with_flags, partial("cannot take over another process's socket");
+    WSASocketA | WSASocketW = create_with_flags;
+    WSADuplicateSocketA / WSADuplicateSocketW = duplicate;
     closesocket = close;
     setsockopt = set_option, partial("keeps numeric options; only timeouts, address reuse and IPv6-only have an effect");
     getsockopt = get_option, partial("numeric options and the protocol's description");
@@ -27,6 +29,8 @@ pub const SOCKETS: Family = exports! { stdcall in WS2_32:
 
 pub const STREAM: i32 = 1;
 pub const DATAGRAM: i32 = 2;
+/// The 32-bit fields of a `WSAPROTOCOL_INFO` before its name. The last is the provider's own.
+const DESCRIPTION_FIELDS: u64 = 29;
 const MAX_OPTIONS: usize = 256;
 
 mod option {
@@ -50,12 +54,23 @@ fn create_with_flags(
     family: i32,
     kind: i32,
     _protocol: i32,
-    _like: Ptr,
+    like: Ptr<u32>,
     _group: u32,
     flags: u32,
 ) -> Result<NewSocket> {
     const NOT_INHERITED: u32 = 0x80;
     check_started(thread)?;
+    let (family, kind) =
+        match like.non_null().map(|like| thread.memory().read_vec::<u32>(like.address(), DESCRIPTION_FIELDS)) {
+            None => (family, kind),
+            Some(fields) => match fields?[..] {
+                [.., handle @ (1..)] => {
+                    return socket(thread, Handle::new(handle.into())).map(|_| Wsa(Or(Handle::new(handle.into()))));
+                }
+                [.., family, _, _, kind, _, _, _, _, _, _] => (family as i32, kind as i32),
+                _ => return Err(error::INVALID.into()),
+            },
+        };
     let endpoint = match (family, kind) {
         (family::IPV4 | family::IPV6, STREAM | DATAGRAM) => Endpoint::new(kind == DATAGRAM, family == family::IPV6),
         (family::IPV4 | family::IPV6, _) => return Err(error::TYPE_NOT_SUPPORTED.into()),
@@ -64,6 +79,16 @@ fn create_with_flags(
     let network = Network::of(&thread.process).clone();
     let id = network.change(|table| table.add(endpoint))?;
     Socket { network, id }.into_handle(&thread.process, flags & NOT_INHERITED == 0).map(|handle| Wsa(Or(handle)))
+}
+
+/// The other process gets its handle at once, and finds it in the description.
+fn duplicate<C: Char>(thread: &mut Thread, handle: Handle, process_id: u32, description: Ptr<u32>) -> Result<Outcome> {
+    let bytes = socket(thread, handle)?.with(|socket| describe_protocol(socket, C::WIDE))?;
+    let other = session(&thread.process).find::<ProcessObject>(process_id).ok_or(error::INVALID)?.running()?;
+    let copy = other.handles().insert(thread.any_object(handle)?, false)?;
+    thread.memory().write_bytes(description.address(), &bytes)?;
+    description.at(DESCRIPTION_FIELDS - 1, thread.width()).write(thread.memory(), copy.0 as u32)?;
+    Ok(DONE)
 }
 
 fn close(thread: &mut Thread, handle: Handle) -> Result<Outcome> {
@@ -98,7 +123,7 @@ fn get_option(
         let number = match (level == Endpoint::SOCKET_LEVEL).then_some(name) {
             _ if let Some(&number) = socket.options.get(&(level, name)) => number,
             Some(option::NARROW_PROTOCOL | option::WIDE_PROTOCOL) => {
-                return super::startup::describe_protocol(socket, name == option::WIDE_PROTOCOL);
+                return describe_protocol(socket, name == option::WIDE_PROTOCOL);
             }
             Some(option::IS_LISTENING) => socket.is_listening().into(),
             Some(option::SEND_BUFFER | option::RECEIVE_BUFFER) => USUAL_BUFFER,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::native::NO_CHANGES;
 use super::store::Path;
 use super::{OpenKey, path_below, path_of, predefined, store, with_key};
 use crate::memory::Ptr;
@@ -19,7 +20,7 @@ pub const KEYS: Family = exports! { stdcall in ADVAPI32:
     RegCreateKeyExA / RegCreateKeyExW = create;
     RegConnectRegistryA / RegConnectRegistryW = connect;
     RegOpenCurrentUser = open_current_user;
-    RegNotifyChangeKeyValue = watch, partial("never reports a change, and cannot wait");
+    RegNotifyChangeKeyValue = watch, partial(NO_CHANGES);
     RegCloseKey = close;
     RegFlushKey = flush;
     RegEnumKeyA / RegEnumKeyW = child_name_simply;

@@ -13,7 +13,11 @@ use crate::windows::codes::Status;
 use crate::windows::object::{Handle, ObjectAttributes};
 use crate::windows::text::{equal_ignoring_case, wide};
 
+pub(super) const NO_CHANGES: &str = "never reports a change, and cannot wait";
+
 pub const NATIVE: Family = exports! { stdcall in NTDLL:
+    NtNotifyChangeKey = watch, partial(NO_CHANGES);
+    NtNotifyChangeMultipleKeys = watch_several, partial(NO_CHANGES);
     NtOpenKey = open;
     NtOpenKeyEx = open_with_options;
     NtQueryValueKey = query, partial("the type and the data, without the name");
@@ -45,6 +49,42 @@ fn open_with_options(
     _: u32,
 ) -> Result<Status> {
     open(thread, result, access, name)
+}
+
+#[expect(clippy::too_many_arguments, reason = "Windows defines the signature")]
+fn watch(
+    thread: &mut Thread,
+    key: Handle,
+    _event: Handle,
+    _routine: Ptr,
+    _context: Ptr,
+    _status_block: Ptr,
+    _filter: u32,
+    _subtree: u8,
+    _buffer: Ptr,
+    _size: u32,
+    returns_at_once: u8,
+) -> Result<Status> {
+    with_key(thread, key, |_| Ok(if returns_at_once != 0 { Status::PENDING } else { Status::NOT_SUPPORTED }))
+}
+
+#[expect(clippy::too_many_arguments, reason = "Windows defines the signature")]
+fn watch_several(
+    thread: &mut Thread,
+    key: Handle,
+    _other_count: u32,
+    _others: Ptr,
+    event: Handle,
+    routine: Ptr,
+    context: Ptr,
+    status_block: Ptr,
+    filter: u32,
+    subtree: u8,
+    buffer: Ptr,
+    size: u32,
+    returns_at_once: u8,
+) -> Result<Status> {
+    watch(thread, key, event, routine, context, status_block, filter, subtree, buffer, size, returns_at_once)
 }
 
 fn open_user(thread: &mut Thread, access: u32, result: Ptr<Handle>) -> Result<Status> {

@@ -12,7 +12,7 @@ use crate::windows::io::path::WINDOWS_FOLDER;
 use crate::windows::system::NOMINAL_MEGAHERTZ;
 use crate::windows::text::{equal_ignoring_case, upper, wide};
 
-const MAX_KEY_NAME: usize = 255;
+const MAX_KEY_NAME: usize = 256;
 const MAX_VALUE_NAME: usize = 16_383;
 const MAX_DEPTH: usize = 512;
 /// What a run may store in all.

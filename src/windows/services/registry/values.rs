@@ -8,7 +8,7 @@ use crate::memory::Ptr;
 use crate::windows::api::{Char, Family, Result, Str, exports};
 use crate::windows::codes::Error;
 use crate::windows::object::Handle;
-use crate::windows::services::ADVAPI32;
+use crate::windows::services::{ADVAPI32, declined};
 use crate::windows::text::{from_wide, to_wide, write_sized};
 use crate::windows::{Thread, environment};
 
@@ -19,10 +19,15 @@ pub const VALUES: Family = exports! { stdcall in ADVAPI32:
     RegEnumValueA / RegEnumValueW = enumerate;
     RegSetValueExA / RegSetValueExW = set;
     RegSetKeyValueA / RegSetKeyValueW = set_below;
+    RegLoadMUIStringW = load_translation, partial("finds no translation");
     RegSetValueA / RegSetValueW = set_default;
     RegDeleteKeyValueA / RegDeleteKeyValueW = delete_below;
     RegDeleteValueA / RegDeleteValueW = delete;
 };
+
+declined! {
+    load_translation(Handle, Ptr, Ptr, u32, Ptr, u32, Ptr) -> Error = Error::FILE_NOT_FOUND;
+}
 
 const UNSUPPORTED_TYPE: Error = Error(1630);
 const ANY_TYPE: u32 = 0xffff;

@@ -32,6 +32,8 @@ pub const DESCRIPTORS: Family = exports! { stdcall in ADVAPI32:
     MapGenericMask = map_generic;
     SetFileSecurityA / SetFileSecurityW = protect_file, partial(NOT_KEPT);
     SetNamedSecurityInfoA / SetNamedSecurityInfoW = protect_name, partial(NOT_KEPT);
+    GetKernelObjectSecurity = describe_object, partial("as GetSecurityInfo");
+    SetKernelObjectSecurity = protect_object, partial(NOT_KEPT);
     SetSecurityInfo = protect_handle, partial(NOT_KEPT);
     GetSecurityInfo = describe_handle, partial("the user owns everything, and everyone has full access");
     GetNamedSecurityInfoA / GetNamedSecurityInfoW = describe_name, partial("files only, and as GetSecurityInfo");
@@ -248,6 +250,22 @@ fn check_access(
         thread.set_last_error(Error::ACCESS_DENIED)?;
     }
     Ok(Success)
+}
+
+fn describe_object(
+    thread: &mut Thread,
+    handle: Handle,
+    wanted: u32,
+    buffer: Ptr,
+    size: u32,
+    needed: Ptr<u32>,
+) -> Result<Success> {
+    thread.any_object(handle)?;
+    write_or_size(thread.memory(), &common_descriptor(wanted), buffer, size, needed)
+}
+
+fn protect_object(thread: &mut Thread, handle: Handle, _parts: u32, _descriptor: Ptr) -> Result<Success> {
+    thread.any_object(handle).map(|_| Success)
 }
 
 fn protect_file<C: Char>(thread: &mut Thread, name: Str<C>, _parts: u32, _descriptor: Ptr) -> Result<Success> {

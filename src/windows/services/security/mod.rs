@@ -6,6 +6,7 @@
 mod accounts;
 mod descriptor;
 mod lists;
+mod providers;
 mod sddl;
 mod sid;
 mod token;
@@ -13,6 +14,7 @@ mod token;
 pub use accounts::{ACCOUNTS, NETWORK_ACCOUNTS};
 pub use descriptor::DESCRIPTORS;
 pub use lists::LISTS;
+pub use providers::PROVIDERS;
 pub use sddl::SDDL;
 pub use sid::SIDS;
 pub use token::TOKENS;

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use zerocopy::IntoBytes;
 
 use super::sid::{PRIMARY_GROUP, Sid, USER};
-use super::write_or_size;
+use super::{lists, write_or_size};
 use crate::memory::{Ptr, Width};
 use crate::windows::Thread;
 use crate::windows::api::{Char, Failure, Family, Result, Str, Success, exports};
 use crate::windows::codes::Error;
+use crate::windows::io::flags::GENERIC_ALL;
 use crate::windows::object::{Handle, Object};
 use crate::windows::services::ADVAPI32;
+use crate::windows::system::encode;
 use crate::windows::text::{wide, write_sized};
 
 pub const TOKENS: Family = exports! { stdcall in ADVAPI32:
@@ -22,6 +24,9 @@ pub const TOKENS: Family = exports! { stdcall in ADVAPI32:
     ImpersonateLoggedOnUser = impersonate;
     SetThreadToken = set_thread_token, partial("for the calling thread only");
     LookupPrivilegeNameA / LookupPrivilegeNameW = name_of_privilege;
+    ImpersonateAnonymousToken = impersonate_nobody, partial("the thread keeps its rights");
+    CreateRestrictedToken = restrict, partial("the new token has the same groups and privileges");
+    SetTokenInformation = set_information, partial("the setting has no effect");
     ImpersonateSelf = impersonate_self;
     RevertToSelf = revert_to_self;
     GetTokenInformation = information, partial("the common classes");
@@ -35,6 +40,7 @@ const PSEUDO_HANDLES: std::ops::RangeInclusive<i64> = -6..=-4;
 
 /// Everyone, users, interactive, authenticated users and local.
 const GROUPS: [&str; 6] = [PRIMARY_GROUP, "WD", "BU", "IU", "AU", "S-1-2-0"];
+const LOGON_ID: u32 = 0x1000;
 const GROUP_IS_ENABLED: u32 = 7;
 const GROUP_IS_INTEGRITY_LEVEL: u32 = 0x60;
 
@@ -58,7 +64,9 @@ mod class {
     pub const PRIVILEGES: u32 = 3;
     pub const OWNER: u32 = 4;
     pub const PRIMARY_GROUP: u32 = 5;
+    pub const DEFAULT_ACCESS: u32 = 6;
     pub const TYPE: u32 = 8;
+    pub const STATISTICS: u32 = 10;
     pub const SESSION_ID: u32 = 12;
     pub const ELEVATION_TYPE: u32 = 18;
     pub const ELEVATION: u32 = 20;
@@ -136,6 +144,31 @@ fn impersonate(thread: &mut Thread, handle: Handle) -> Result<Success> {
     impersonate_self(thread, 0)
 }
 
+fn impersonate_nobody(thread: &mut Thread, target: Handle) -> Result<Success> {
+    thread.any_object(target)?;
+    impersonate_self(thread, 0)
+}
+
+#[expect(clippy::too_many_arguments, reason = "Windows defines the signature")]
+fn restrict(
+    thread: &mut Thread,
+    handle: Handle,
+    _flags: u32,
+    _group_count: u32,
+    _groups: Ptr,
+    _privilege_count: u32,
+    _privileges: Ptr,
+    _restriction_count: u32,
+    _restrictions: Ptr,
+    result: Ptr<Handle>,
+) -> Result<Success> {
+    open(thread, token(thread, handle)?, result)
+}
+
+fn set_information(thread: &mut Thread, handle: Handle, _class: u32, _value: Ptr, _size: u32) -> Result<Success> {
+    token(thread, handle).map(|_| Success)
+}
+
 fn set_thread_token(thread: &mut Thread, _target: Ptr<Handle>, handle: Handle) -> Result<Success> {
     if handle.is_null() { revert_to_self(thread) } else { impersonate(thread, handle) }
 }
@@ -186,6 +219,15 @@ fn information(
         class::PRIMARY_GROUP => sids(&[PRIMARY_GROUP], false, None),
         class::INTEGRITY_LEVEL => sids(&["ME"], false, Some(GROUP_IS_INTEGRITY_LEVEL)),
         class::PRIVILEGES => numbers(&[1, HELD_PRIVILEGE, 0, PRIVILEGE_IS_ENABLED]),
+        class::DEFAULT_ACCESS => {
+            let list =
+                lists::list(&[lists::entry(lists::ALLOW, 0, GENERIC_ALL, &Sid::known(USER))]).unwrap_or_default();
+            [encode(&buffer.byte_add(thread.width().bytes()), thread.width()), list].concat()
+        }
+        class::STATISTICS => {
+            let (never, groups) = (i32::MAX as u32, GROUPS.len() as u32);
+            numbers(&[LOGON_ID, 0, LOGON_ID, 0, u32::MAX, never, token as u32, 0, 0, 0, groups, 1, LOGON_ID, 0])
+        }
         class::TYPE => numbers(&[token as u32]),
         class::SESSION_ID | class::ELEVATION_TYPE => numbers(&[1]),
         class::ELEVATION | class::VIRTUALIZATION_ENABLED | class::IS_APP_CONTAINER => numbers(&[0]),
