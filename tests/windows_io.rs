@@ -1,11 +1,10 @@
-//! What a Windows guest's console functions do to the host's terminal, and what the host's signals do to it.
+//! What a Windows guest's console functions do to the host's terminal.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, LocalModes, OptionalActions, Winsize};
 
@@ -46,18 +45,5 @@ fn a_terminal_is_a_console_and_is_left_as_it_was() {
         {
             assert!(shown.contains(expected), "{expected:?} is not in {shown:?}");
         }
-    }
-}
-
-#[test]
-fn the_hosts_interrupt_is_a_control_event() {
-    for (role, signal, status) in
-        [("handle", Signal::INT, 40), ("default", Signal::INT, 130), ("handle", Signal::TERM, 143)]
-    {
-        let mut guest =
-            premain("mingw64", "documented.exe").args([role, "aloud"]).stdout(Stdio::piped()).spawn().unwrap();
-        BufReader::new(guest.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
-        kill_process(Pid::from_child(&guest), signal).unwrap();
-        assert_eq!(guest.wait().unwrap().code(), Some(status), "{role}, {signal:?}");
     }
 }

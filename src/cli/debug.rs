@@ -71,8 +71,10 @@ fn interact(program: &Program, commands: &[String]) -> Result<u8, Stop> {
 }
 
 fn serve(program: &Program, port: u16) -> Result<u8, Stop> {
-    // A program that cannot start should say so at once, but one that is kept would take the Ctrl+C that ends the wait.
-    drop(Debugger::start(program, confine)?);
+    // A program that cannot start should say so at once, but must not take the Ctrl+C that ends the wait.
+    let mut trial = program.clone();
+    trial.settings.owns_host_process = false;
+    drop(Debugger::start(&trial, confine)?);
     let accept = || {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         run::say(format_args!("waiting for gdb: target remote {}", listener.local_addr()?));

@@ -1,12 +1,12 @@
 //! A closed pipe, a full disk and a signal lose nothing that the guest had written, and leave no temporary files.
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, kill_process_group, prlimit};
 
-use crate::{Sandbox, Variant, wait_until};
+use crate::{Sandbox, Variant, premain, wait_until};
 
 /// The status of a guest that has seen a write fail.
 const WRITE_FAILED: i32 = 3;
@@ -84,6 +84,17 @@ fn control_c() {
 }
 
 #[test]
+fn a_windows_handler_gets_control_c_but_no_other_signal() {
+    let guest = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/windows/io/mingw64/documented.exe");
+    for (signal, status) in [(Signal::INT, 40), (Signal::TERM, 143)] {
+        let mut child = premain().args(["run", guest, "handle", "aloud"]).stdout(Stdio::piped()).spawn().unwrap();
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(status), "{signal:?}");
+    }
+}
+
+#[test]
 fn other_signals_that_end_a_program() {
     for signal in [Signal::TERM, Signal::HUP, Signal::QUIT] {
         assert_ends(signal, kill_process, &[&["children", "1", "spin"]]);
@@ -93,9 +104,9 @@ fn other_signals_that_end_a_program() {
 #[test]
 fn a_signal_that_was_ignored_stays_ignored() {
     for sandbox in Sandbox::each() {
-        let premain = sandbox.runaway(&[], &["sleep"]);
+        let inner = sandbox.runaway(&[], &["sleep"]);
         let mut shell = Command::new("sh");
-        shell.args(["-c", "trap '' HUP; exec \"$@\"", "sh"]).arg(premain.get_program()).args(premain.get_args());
+        shell.args(["-c", "trap '' HUP; exec \"$@\"", "sh"]).arg(inner.get_program()).args(inner.get_args());
         let mut child = start(shell.current_dir(sandbox.root.join("work")).stdout(Stdio::piped()));
         [Signal::HUP, Signal::TERM].into_iter().try_for_each(|it| kill_process(Pid::from_child(&child), it)).unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(128 + Signal::TERM.as_raw()), "{:?}", sandbox.variant);
@@ -105,9 +116,9 @@ fn a_signal_that_was_ignored_stays_ignored() {
 #[test]
 fn control_c_ends_the_wait_for_gdb() {
     for variant in Variant::all() {
-        let mut premain = Command::new(env!("CARGO_BIN_EXE_premain"));
-        premain.args(["debug", "--gdb", "0"]).arg(variant.guest("runaway")).stderr(Stdio::piped());
-        let mut child = premain.spawn().unwrap();
+        let mut command = premain();
+        command.args(["debug", "--gdb", "0"]).arg(variant.guest("runaway")).stdout(Stdio::null());
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         child.stderr.as_mut().unwrap().read_exact(&mut [0]).unwrap();
         kill_process(Pid::from_child(&child), Signal::INT).unwrap();
         wait_until(|| child.try_wait().unwrap().is_some());

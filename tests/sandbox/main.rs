@@ -10,6 +10,7 @@ mod reach;
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -86,7 +87,7 @@ impl Sandbox {
     /// `premain run` of the runaway guest, with its output in pipes and its input never ready.
     fn runaway(&self, options: &[&str], manner: &[&str]) -> Command {
         let engine = format!("{:?}", self.variant.engine).to_lowercase();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_premain"));
+        let mut command = premain();
         command.args(["run", "--engine", &engine]).args(options).arg(self.variant.guest("runaway")).args(manner);
         command.current_dir(self.root.join("work")).env("TMPDIR", self.root.join("temporary"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -104,6 +105,22 @@ impl Sandbox {
         let left: Vec<_> = fs::read_dir(self.root.join("temporary")).unwrap().collect();
         assert!(left.is_empty(), "{:?} left {left:?}", self.variant);
     }
+}
+
+/// The command, which would otherwise inherit the signals that `nohup` or a shell's `&` made the tests ignore.
+#[allow(unsafe_code, reason = "the standard library has no other way to reset a signal")]
+fn premain() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_premain"));
+    // SAFETY: `signal` may be called between `fork` and `exec`.
+    unsafe {
+        command.pre_exec(|| {
+            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+            Ok(())
+        });
+    }
+    command
 }
 
 #[track_caller]
