@@ -39,7 +39,8 @@ static void process(int id) {
 static void port(int number) {
     struct sockaddr_in peer = {.sin_family = AF_INET, .sin_port = htons(number), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     attempt("tcp", !connect(socket(AF_INET, SOCK_STREAM, 0), (void *)&peer, sizeof peer));
-    attempt("udp", sendto(socket(AF_INET, SOCK_DGRAM, 0), "x", 1, 0, (void *)&peer, sizeof peer) == 1);
+    // Sending succeeds whether or not anyone listens, so only the host can tell whether this arrived.
+    sendto(socket(AF_INET, SOCK_DGRAM, 0), "x", 1, 0, (void *)&peer, sizeof peer);
 }
 
 static void local_socket(const char *name) {
