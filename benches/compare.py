@@ -88,6 +88,7 @@ def jobs(scale: int) -> Iterator[Job]:
     yield Job("linux", "bzip2", ["/usr/bin/bzip2", "-c", *[data] * 4])
     yield Job("linux", "zstd", ["/usr/bin/zstd", "--single-thread", "-17", "-c", data])
     yield Job("linux", "cc1", [cc1, "-fpreprocessed", "-quiet", "-O2", "unit.i", "-o", "-"])
+    yield Job("linux", "scalar float", [built("kernels", "elf64", PROGRAMS / "kernels.cpp"), "scalar", size])
     for target in COMPILERS:
         program = built("lua", target, PROGRAMS / "lua_main.c", f"-I{lua}", *lua_files)
         yield Job(target, "lua", [program, "work.lua", size])

@@ -28,7 +28,14 @@ fn link_argument(argument: &str) {
 /// Puts each module's functions together, so that a run maps few pages of the parts that it does not use.
 fn sort_functions(folder: &Path) -> io::Result<()> {
     let script = folder.join("order.ld");
-    fs::write(&script, "SECTIONS { .text.sorted : { *(SORT_BY_NAME(.text._*)) } } INSERT AFTER .text;\n")?;
+    /// What `run` does not need, then what only a Windows guest does, then the rest.
+    #[rustfmt::skip]
+    const ORDER: [&str; 16] = [
+        "premain5debug", "premain5trace", "premain7inspect", "premain7symbols", "ratatui", "crossterm", "gdbstub",
+        "demangle", "gimli", "addr2line", "pdb2", "serde", "clap_complete", "iced_x86*formatter", "premain*windows", "",
+    ];
+    let sections = ORDER.map(|name| format!("*(SORT_BY_NAME(.text._*{name}*))")).join(" ");
+    fs::write(&script, format!("SECTIONS {{ .text.sorted : {{ {sections} }} }} INSERT BEFORE .text;\n"))?;
     link_argument(&format!("-T{}", script.display()));
     Ok(())
 }

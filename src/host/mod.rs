@@ -6,6 +6,7 @@ compile_error!("premain's host layer supports x86-64 Linux only");
 
 pub mod access;
 mod fork;
+mod heap;
 mod interrupt;
 pub mod landlock;
 pub mod linux;
@@ -14,6 +15,7 @@ mod reservation;
 pub mod signals;
 
 pub use fork::{exit_now, fork};
+pub use heap::{HUGE_PAGE, move_heap_to_huge_page};
 pub use interrupt::Interrupt;
 pub use mapped_file::MappedFile;
 pub use reservation::Reservation;

@@ -10,19 +10,19 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rustix::mm::{Advice, ProtFlags};
 
 use super::assembler::Reg;
-use crate::host::{Reservation, access};
+use crate::host::{HUGE_PAGE, Reservation, access};
 
 /// Offsets in the arena. The tables come first, so that they share a huge page with the first code.
 pub const CODE: Range<u32> = 2 * TABLE_BYTES as u32..40 << 20;
 pub const STUBS: Range<u32> = CODE.end..CODE.end + (16 << 20);
-/// There is room for a mark at every byte of code, and for more traces than fit.
 const MARKS: usize = STUBS.end as usize;
-const ORIGINS: usize = MARKS + CODE.end as usize * size_of::<Mark>();
-const SIZE: usize = ORIGINS + CODE.end as usize * 2;
+const ORIGINS: usize = MARKS + MAX_MARKS * size_of::<Mark>();
+const SIZE: usize = ORIGINS + MAX_TRACES * size_of::<Origin>();
 
+const MAX_MARKS: usize = 4 << 20;
+const MAX_TRACES: usize = 1 << 20;
 const BUCKETS: usize = 1 << u16::BITS;
 const TABLE_BYTES: usize = BUCKETS * size_of::<usize>();
-const HUGE_PAGE: usize = 2 << 20;
 
 /// How to get the guest's state back from the host's, at a place in translated code. From the place itself the guest
 /// instruction can be started again, and so it can after a fault anywhere up to the next mark.
@@ -174,12 +174,16 @@ impl Arena {
         Some(Located { mark, guest: origin.guest + u64::from(mark.guest), host: origin.host + u32::from(mark.host) })
     }
 
+    pub fn has_room_for_marks(&self, count: usize) -> bool {
+        self.origins().len() < MAX_TRACES && self.marks_after(self.origins()).0 + count <= MAX_MARKS
+    }
+
     /// Records a trace's marks. Only the holder of the cache's lock does this.
     pub fn add_marks(&self, guest: u64, host: u32, marks: &[Mark]) {
         let origins = self.origins();
         let (count, end) = self.marks_after(origins);
         let marks_end = count + marks.len();
-        assert!(marks_end <= CODE.end as usize && ORIGINS + size_of_val(origins) < SIZE);
+        assert!(self.has_room_for_marks(marks.len()));
         // SAFETY: the space after the published marks and origins is mapped and unused.
         unsafe {
             end.copy_from(marks.as_ptr(), marks.len());

@@ -14,7 +14,7 @@ use super::pad;
 use crate::memory::{PAGE_SIZE, page_floor};
 
 const STUB_SIZE: u32 = 16;
-/// More code or stubs than one trace has.
+/// More code, stubs or marks than one trace has.
 const TRACE_ROOM: u32 = CAPACITY as u32;
 /// Where a return goes on from if it is not to the pad that was expected.
 pub const UNEXPECTED_RETURN: u32 = CODE.start;
@@ -151,8 +151,10 @@ impl Cache {
         self.end = assembler.here();
     }
 
-    pub fn is_full(&self) -> bool {
-        self.end > CODE.end - TRACE_ROOM || stub(self.links.len() as u32) > STUBS.end - TRACE_ROOM
+    pub fn is_full(&self, arena: &Arena) -> bool {
+        self.end > CODE.end - TRACE_ROOM
+            || stub(self.links.len() as u32) > STUBS.end - TRACE_ROOM
+            || !arena.has_room_for_marks(CAPACITY)
     }
 
     pub fn find(&self, guest: u64, arrival: Arrival) -> Option<u32> {

@@ -102,7 +102,7 @@ impl Translator {
 
     /// Drops the translations of code that has changed, and everything if the cache is full.
     fn tidy(&self, workshop: &mut Workshop) {
-        if workshop.cache.is_full() {
+        if workshop.cache.is_full(&self.arena) {
             self.reset(workshop);
         }
         if workshop.epoch == self.code.memory.code_epoch() {
@@ -119,7 +119,7 @@ impl Translator {
     fn translate(&self, Workshop { cache, compiler, .. }: &mut Workshop, guest: u64, arrival: Arrival) -> Option<u32> {
         for arrival in [arrival, Arrival::Jump] {
             if cache.find(guest, arrival).is_none() {
-                if cache.is_full() || !compiler.compile(&self.code, &self.arena, cache, guest, arrival) {
+                if cache.is_full(&self.arena) || !compiler.compile(&self.code, &self.arena, cache, guest, arrival) {
                     return None;
                 }
                 cache.publish(&self.arena, &mut compiler.assembler, &compiler.translation);
