@@ -2,6 +2,9 @@
 // @targets mingw
 #include "show.h"
 
+#include <dirent.h>
+#include <errno.h>
+
 static HANDLE finished;
 
 static void CALLBACK on_pool_io(PTP_CALLBACK_INSTANCE instance, void *context, void *request, ULONG error, ULONG_PTR count, PTP_IO io) {
@@ -32,6 +35,12 @@ static void system_folder(void) {
     while (exports >= section->VirtualAddress + section->Misc.VirtualSize) section++;
     bytes += section->PointerToRawData - (SIZE_T)section->VirtualAddress;
     NUMBER(_stricmp((char *)bytes + ((IMAGE_EXPORT_DIRECTORY *)(bytes + exports))->Name, "kernel32.dll"));
+}
+
+static void listing_ends_cleanly(void) {
+    DIR *folder = opendir(".");
+    while (errno = 0, readdir(folder)) {}
+    NUMBER(errno);
 }
 
 static void images(void) {
@@ -91,6 +100,6 @@ static void completions(void) {
 }
 
 int main(void) {
-    system_folder(), images(), profiles(), completions();
+    system_folder(), listing_ends_cleanly(), images(), profiles(), completions();
     return 0;
 }

@@ -8,6 +8,7 @@ use super::{EPOCH_DIFFERENCE, TICKS_PER_SECOND, drive_number};
 use crate::memory::Ptr;
 use crate::windows::Thread;
 use crate::windows::api::{Family, Result, Str, exports};
+use crate::windows::codes::Error;
 use crate::windows::crt::calendar::{NATIVE, Record, time_size};
 use crate::windows::crt::descriptor::open::{S_IREAD, S_IWRITE};
 use crate::windows::crt::errors::{EINVAL, ENOENT, Posix, attempt, errno, require};
@@ -127,7 +128,11 @@ fn store_next<U: Unit, const TIME: u64, const SIZE: u64>(
     out: Ptr,
 ) -> Result<()> {
     require(thread, !out.is_null())?;
-    let Some((name, metadata)) = listing.0.lock().next() else { return errno(ENOENT) };
+    let Some((name, metadata)) = listing.0.lock().next() else {
+        // MinGW's `readdir` tells the end from a failure by this.
+        thread.set_last_error(Error::NO_MORE_FILES)?;
+        return errno(ENOENT);
+    };
     let record = Record::default().field((metadata.attributes & !FILE_ATTRIBUTE_NORMAL).into(), 4);
     let record = with_times(record, [metadata.created, metadata.accessed, metadata.written], time_size(thread, TIME));
     let place = record.field(metadata.size as i64, SIZE).write(thread, out)?;
