@@ -95,6 +95,10 @@ static void system_functions(void) {
     SHOW("money", GetCurrencyFormatEx(L"de-DE", 0, L"-1234.5", NULL, wide, 200), wide, GetCurrencyFormatW(0x809, 0, L"12", NULL, wide, 200), wide);
     CURRENCYFMTA money = {0, 1, 3, ".", " ", 11, 1, "kr"};
     SHOW("custom money", GetCurrencyFormatA(0, 0, "-4321", &money, text, 200), text);
+    NLSVERSIONINFOEX version = {sizeof version};
+    NLSVERSIONINFO old = {12}, small = {4};
+    SHOW("ordering", GetNLSVersionEx(COMPARE_STRING, L"en-US", &version), version.dwNLSVersion >> 16, version.dwEffectiveId,
+         GetNLSVersion(COMPARE_STRING, french, &old), old.dwNLSVersion >> 16, GetNLSVersion(COMPARE_STRING, french, &small));
     SHOW("places", GetGeoInfoA(244, GEO_ISO2, text, 200, 0), text, GetGeoInfoW(84, GEO_ISO3, wide, 200, 0), wide);
     EnumUILanguagesA(on_language, MUI_LANGUAGE_NAME, 0);
     SHOW("country", ((int(WINAPI *)(wchar_t *, int))GetProcAddress(GetModuleHandleA("kernel32"), "GetUserDefaultGeoName"))(wide, 200), wide);

@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use super::{LocaleKey, Name};
 use crate::memory::Ptr;
 use crate::windows::Thread;
-use crate::windows::api::{Char, Family, KERNEL32, Or, Result, exports};
+use crate::windows::api::{Char, Family, KERNEL32, Or, Result, Success, exports};
 use crate::windows::codes::Error;
 use crate::windows::text::{base_letter, equal_ignoring_case, lower, read_counted, to_wide, upper};
 
@@ -18,6 +18,8 @@ pub const FAMILY: Family = exports! { stdcall in KERNEL32:
     CompareStringEx = compare_ex, partial(LATIN_ONLY);
     CompareStringOrdinal = compare_ordinal;
     FindStringOrdinal = find_ordinal;
+    GetNLSVersion = get_version<u32>;
+    GetNLSVersionEx = get_version<Name>;
 };
 
 pub const NORM_IGNORECASE: u32 = 1;
@@ -114,6 +116,29 @@ fn compare_ex(
     _parameter: Ptr,
 ) -> Result<i32> {
     compare(thread, name, flags, left, left_count, right, right_count)
+}
+
+crate::guest_struct! {
+    /// `NLSVERSIONINFOEX`. Older callers have room for only the first three fields.
+    struct Version { size: u32, ordering: u32, repertoire: u32, locale_id: u32, custom_ordering: [u8; 16] }
+}
+
+/// Databases store this, to notice when their indexes are in another order.
+fn get_version<Key: LocaleKey>(thread: &mut Thread, _capability: u32, key: Key, out: Ptr<Version>) -> Result<Success> {
+    const WINDOWS_10: u32 = 0x6_0305;
+    const OLD_SIZE: u32 = 12;
+    const FULL_SIZE: u32 = 32;
+    let (locale_id, memory, width) = (key.locale(thread)?.id(), thread.memory(), thread.width());
+    let size = Version::size(out, width).read(memory)?;
+    match size {
+        OLD_SIZE => Version::ordering(out, width).cast().write(memory, [WINDOWS_10; 2])?,
+        FULL_SIZE.. => out.write(
+            memory,
+            Version { size, ordering: WINDOWS_10, repertoire: WINDOWS_10, locale_id, ..Version::default() },
+        )?,
+        _ => return Err(Error::INSUFFICIENT_BUFFER.into()),
+    }
+    Ok(Success)
 }
 
 fn compare_ordinal(
