@@ -182,8 +182,10 @@ fn query_attributes(
             let mut bytes = vec![0; size as usize];
             query(descriptor_path(&file), &mut bytes).map(|length| (length as u64, bytes))
         };
-        let (length, bytes) = match attempt(size.min(USUAL_ATTRIBUTE)) {
-            Err(Errno::RANGE) => attempt(size.min(c::XATTR_SIZE_MAX.into())),
+        // A size of zero asks for the length, which rustix would cut to that of an empty buffer.
+        let room = if size == 0 { u64::MAX } else { size };
+        let (length, bytes) = match attempt(room.min(USUAL_ATTRIBUTE)) {
+            Err(Errno::RANGE) => attempt(room.min(c::XATTR_SIZE_MAX.into())),
             result => result,
         }?;
         if size == 0 { Ok(length) } else { task.put_bytes(buffer, length, &bytes) }
