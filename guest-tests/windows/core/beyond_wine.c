@@ -16,6 +16,8 @@
 // @stdout an alert ends a wait: yes
 // @stdout a file has one stream: yes
 // @stdout offered pages come back: yes
+// @stdout setting a pool item says whether it was set: yes
+// @stdout an ordinary process: yes
 // @stdout a job limits memory: yes
 #include "show.h"
 
@@ -51,6 +53,16 @@ static void later_additions(void) {
     char *page = VirtualAlloc(NULL, 0x1000, MEM_COMMIT, PAGE_READWRITE);
     *page = 5;
     say("offered pages come back", !K32(OfferVirtualMemory)(page, (SIZE_T)0x1000, 4) && !K32(ReclaimVirtualMemory)(page, (SIZE_T)0x1000) && *page == 5);
+
+    FILETIME far_off = {.dwHighDateTime = -100};
+    PTP_TIMER timer = CreateThreadpoolTimer((void *)just_return, NULL, NULL);
+    PTP_WAIT wait = CreateThreadpoolWait((void *)just_return, NULL, NULL);
+    say("setting a pool item says whether it was set", !(BOOL)K32(SetThreadpoolTimerEx)(timer, &far_off, 0, 0)
+        && (BOOL)K32(SetThreadpoolTimerEx)(timer, NULL, 0, 0) && !(BOOL)K32(SetThreadpoolWaitEx)(wait, SELF, NULL, NULL)
+        && (BOOL)K32(SetThreadpoolWaitEx)(wait, NULL, NULL, NULL));
+    BOOL is_critical = TRUE;
+    say("an ordinary process", (BOOL)K32(IsProcessCritical)(SELF, &is_critical) && !is_critical
+        && CloseHandle(PowerCreateRequest(&(REASON_CONTEXT){0, POWER_REQUEST_CONTEXT_SIMPLE_STRING, {.SimpleReasonString = L"test"}})));
 
     HANDLE job = CreateJobObjectA(NULL, NULL);
     JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {{.LimitFlags = JOB_OBJECT_LIMIT_PROCESS_MEMORY}, .ProcessMemoryLimit = 64 << 20};

@@ -116,6 +116,29 @@ static void activation_contexts(void) {
     IS(DeactivateActCtx(0, cookie) && !NT(RtlGetActiveActivationContext)(&active) && !active);
 }
 
+static void other_spellings(void) {
+    char text[16];
+    K32(lstrcpy)(text, "a"), K32(lstrcat)(text, "b"), K32(lstrcpyn)(text + 2, "cde", 3);
+    TEXT_OF(K32(lstrcmp)(text, "abcd") + K32(lstrcmpi)(text, "ABCD"), text);
+    UNICODE_STRING path;
+    void *relative[4];
+    IS((BOOLEAN)NT(RtlDosPathNameToRelativeNtPathName_U)(L"C:\\a", &path, NULL, relative));
+    TEXT_OF(NT(RtlDosPathNameToRelativeNtPathName_U_WithStatus)(L"C:\\a\\..\\b", &path, NULL, relative), path.Buffer);
+    NT(RtlReleaseRelativeName)(relative);
+
+    HANDLE event = CreateEventA(NULL, FALSE, FALSE, NULL), folder;
+    IO_STATUS_BLOCK block;
+    CreateDirectoryA("watched", NULL);
+    folder = CreateFileA("watched", FILE_LIST_DIRECTORY, 7, NULL, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OVERLAPPED, NULL);
+    HEX(NT(NtNotifyChangeDirectoryFile)(folder, event, NULL, NULL, &block, &answer, 1000, FILE_NOTIFY_CHANGE_DIR_NAME, FALSE));
+    CreateDirectoryA("watched\\new", NULL);
+    SHOW(WaitForSingleObject(event, INFINITE) + ((FILE_NOTIFY_INFORMATION *)&answer)->Action);
+
+    // GHC's runtime makes this reservation in a 64-bit program.
+    char *space = VirtualAlloc(NULL, sizeof space == 8 ? (SIZE_T)(1ull << 40) + (1 << 20) : 1 << 20, MEM_RESERVE | MEM_TOP_DOWN, PAGE_READWRITE);
+    IS(space && VirtualAlloc(space, 0x1000, MEM_COMMIT, PAGE_READWRITE) == space && VirtualFree(space, 0, MEM_RELEASE));
+}
+
 static void figures(void) {
     DWORD ids[256], size, own = 0;
     IS(K32EnumProcesses(ids, sizeof ids, &size) && find_function("psapi", "EnumProcesses")(ids, sizeof ids, &size));
@@ -147,6 +170,6 @@ static void figures(void) {
 }
 
 int main(void) {
-    figures(), rights_and_names(), threads(), write_watch(), heap_blocks(), activation_contexts();
+    figures(), rights_and_names(), threads(), write_watch(), heap_blocks(), activation_contexts(), other_spellings();
     return 0;
 }

@@ -1,6 +1,6 @@
 // The machine that premain presents reaches no other, and has no certificates and no display. Each line is one promise.
 // @targets mingw
-// @link -lws2_32 -liphlpapi -lcrypt32
+// @link -lws2_32 -liphlpapi -lcrypt32 -lnetapi32 -lwininet
 // @spec Microsoft's documentation of each function's errors; Wine has the host's network and certificates
 // @stderr [Title] Carry on?
 // @stderr the program creates a window
@@ -9,6 +9,9 @@
 // @stdout connections fail 1
 // @stdout transfers fail 1
 // @stdout only loopback 1
+// @stdout no routes 1
+// @stdout no credentials 1
+// @stdout no services 1
 // @stdout no certificates 1
 // @stdout no windows 1
 // @stdout no input 1
@@ -19,7 +22,11 @@
 
 #include <ws2tcpip.h>
 #include <iphlpapi.h>
+#include <lm.h>
+#include <shlobj.h>
+#include <wincred.h>
 #include <wincrypt.h>
+#include <wininet.h>
 
 #define FAILS(call, error) ((LONG_PTR)(call) == -1 && WSAGetLastError() == (error))
 #define PROMISE(title, kept) printf(title " %d\n", (kept))
@@ -59,6 +66,29 @@ int main(void) {
         && !GetIfTable2(&table) && !GetIfTable2Ex(MibIfTableRaw, &raw) && table->NumEntries + raw->NumEntries == 0
         && !if_nametoindex("ethernet_0") && !if_indextoname(1, name));
     FreeMibTable(table);
+
+    MIB_UNICASTIPADDRESS_TABLE *unicast;
+    MIB_ANYCASTIPADDRESS_TABLE *anycast;
+    MIB_IPFORWARD_TABLE2 *routes;
+    MIB_IPINTERFACE_TABLE *interfaces;
+    MIB_IPFORWARD_ROW2 route;
+    SOCKADDR_INET source;
+    NET_LUID luid = {0};
+    HANDLE watch;
+    PROMISE("no routes", !GetUnicastIpAddressTable(AF_INET, &unicast) && !GetAnycastIpAddressTable(AF_INET, &anycast)
+        && !GetIpForwardTable2(AF_INET, &routes) && !GetIpInterfaceTable(AF_INET, &interfaces)
+        && unicast->NumEntries + anycast->NumEntries + routes->NumEntries + interfaces->NumEntries == 0
+        && GetBestRoute2(NULL, 0, NULL, (SOCKADDR_INET *)to, 0, &route, &source) == ERROR_NETWORK_UNREACHABLE
+        && ConvertInterfaceIndexToLuid(9, &luid) == ERROR_FILE_NOT_FOUND && ConvertInterfaceLuidToNameW(&luid, (WCHAR *)name, 99)
+        && !NotifyIpInterfaceChange(AF_INET, NULL, NULL, FALSE, &watch) && !CancelMibChangeNotify2(watch)
+        && !InternetGetConnectedState(&flags, 0));
+    CREDENTIAL *credential, **credentials;
+    PROMISE("no credentials", !CredRead(T("a"), CRED_TYPE_GENERIC, 0, &credential) && !CredDelete(T("a"), CRED_TYPE_GENERIC, 0)
+        && !CredEnumerate(NULL, 0, &count, &credentials) && GetLastError() == ERROR_NOT_FOUND && !IsUserAnAdmin());
+    WCHAR *group;
+    NETSETUP_JOIN_STATUS membership;
+    PROMISE("no services", !StartServiceCtrlDispatcher(&(SERVICE_TABLE_ENTRY){0}) && GetLastError() == ERROR_FAILED_SERVICE_CONTROLLER_CONNECT
+        && !NetGetJoinInformation(NULL, &group, &membership) && membership == NetSetupWorkgroupName && !GetShellWindow());
 
     HCERTSTORE roots = CertOpenSystemStore(0, T("ROOT")), all = CertOpenStore(CERT_STORE_PROV_COLLECTION, 0, 0, 0, NULL);
     PROMISE("no certificates", CertAddStoreToCollection(all, roots, 0, 0) && !CertEnumCertificatesInStore(all, NULL)

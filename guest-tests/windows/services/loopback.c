@@ -1,9 +1,10 @@
 // Sockets that talk to each other on the loopback interface: blocking, polled, with events and overlapped.
 // @targets mingw
-// @link -lws2_32 -lmswsock
+// @link -lws2_32 -lmswsock -lntdll
 #include "show.h"
 
 #include <mswsock.h>
+#include <winternl.h>
 #include <ws2tcpip.h>
 
 #define ADDRESS(address) (SOCKADDR *)&(address), sizeof(address)
@@ -94,6 +95,22 @@ static void overlapped(SOCKET listener, SOCKADDR_IN place) {
     printf("%.*s\n", recv(server, text, 6, MSG_WAITALL), text);
 }
 
+static void driver_poll(void) {
+    SOCKADDR_IN place;
+    SOCKET own = bound(SOCK_DGRAM, &place);
+    UNICODE_STRING name;
+    OBJECT_ATTRIBUTES attributes = {sizeof attributes, .ObjectName = &name};
+    IO_STATUS_BLOCK block;
+    HANDLE driver, event = WSACreateEvent();
+    struct { LONGLONG timeout; ULONG count, exclusive; SOCKET socket; ULONG events, status; } poll = {MAXLONGLONG, 1, 0, own, 1};
+    RtlInitUnicodeString(&name, L"\\Device\\Afd\\Test");
+    SHOW(NtCreateFile(&driver, SYNCHRONIZE, &attributes, &block, NULL, 0, FILE_SHARE_READ, FILE_OPEN, 0, NULL, 0));
+    SHOW_HEX(NtDeviceIoControlFile(driver, event, NULL, NULL, &block, 0x12024, &poll, sizeof poll, &poll, sizeof poll));
+    sendto(own, "x", 1, 0, ADDRESS(place));
+    SHOW(WaitForSingleObject(event, INFINITE) + block.Status);
+    SHOW(poll.count * poll.events + (poll.socket != own));
+}
+
 static void datagrams(void) {
     SOCKADDR_IN here, there, sender;
     SOCKET one = bound(SOCK_DGRAM, &here), other = bound(SOCK_DGRAM, &there);
@@ -121,6 +138,7 @@ static void names(void) {
     puts(getprotobynumber(17)->p_name);
     struct hostent *found = gethostbyname("localhost");
     printf("%d %d %s\n", found->h_addrtype, found->h_length, inet_ntoa(*(IN_ADDR *)found->h_addr));
+    SHOW(gethostbyaddr((char *)&loopback.sin_addr, 4, AF_INET)->h_length);
     WSAPROTOCOL_INFO protocols[8];
     int wanted[] = {IPPROTO_TCP, 0};
     SHOW(WSAEnumProtocols(wanted, protocols, (length = sizeof protocols, &length)));
@@ -138,6 +156,7 @@ int main(void) {
     streams(listener, place);
     overlapped(listener, place);
     datagrams();
+    driver_poll();
     names();
     return 0;
 }
