@@ -10,6 +10,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -28,7 +29,8 @@ COMPILERS = {
     "pe64": ["x86_64-w64-mingw32-g++", "-static", "-D__USE_MINGW_ANSI_STDIO=0"],
     "pe32": ["i686-w64-mingw32-g++", "-static", "-D__USE_MINGW_ANSI_STDIO=0", "-msse2", "-mfpmath=sse"],
 }
-KERNELS = "scalar x87 avx2 calls malloc printf strings qsort exceptions syscalls spawn jit one-thread two-threads"
+KERNELS = """scalar x87 avx2 calls malloc printf strings qsort exceptions syscalls spawn jit mappings modules
+one-thread two-threads"""
 QUERY = """create table t as with recursive n(i) as (select 1 union all select i + 1 from n where i < {rows})
 select i, i * 7919 % 10007 as k, printf('%x', i * 31) as s from n; create index by_k on t(k, s);
 select count(*), sum(length(s)) from (select k, max(s) as s from t where s like '%a%' group by k order by 2);
@@ -67,6 +69,14 @@ def built(name: str, target: str, source: Path, *more: str | Path) -> Path:
     return program
 
 
+def copy_modules(target: str, count: int) -> None:
+    library = built("module", target, PROGRAMS / "module.c", "-shared", "-fPIC", "-s")
+    word, suffix = int(target[-2:]) // 8, "dll" if target.startswith("pe") else "so"
+    (CACHE / "modules").mkdir(exist_ok=True)
+    for index in range(count):
+        shutil.copyfile(library, CACHE / "modules" / f"{word}-{index}.{suffix}")
+
+
 def jobs(scale: int) -> Iterator[Job]:
     lua, size = lua_sources(), str(scale)
     lua_files = sorted(lua.glob("*.c"))
@@ -92,6 +102,7 @@ def jobs(scale: int) -> Iterator[Job]:
     for target in COMPILERS:
         program = built("lua", target, PROGRAMS / "lua_main.c", f"-I{lua}", *lua_files)
         yield Job(target, "lua", [program, "work.lua", size])
+        copy_modules(target, 100 * scale)
         kernels = built("kernels", target, PROGRAMS / "kernels.cpp")
         yield from (Job(target, kernel, [kernels, kernel, size]) for kernel in KERNELS.split())
 
@@ -133,7 +144,7 @@ def peak_megabytes(command: list[str | Path]) -> float:
 
 
 def compare(job: Job, options: argparse.Namespace) -> tuple[dict[str, float], str]:
-    prefixes = runners(job, [str(options.premain.resolve()), "run", *options.option], not options.no_qemu)
+    prefixes = runners(job, [str(options.premain.resolve()), *shlex.split(options.command), *options.option], not options.no_qemu)
     commands = {name: [*prefix, *job.command] for name, prefix in prefixes.items()}
     rounds = [{name: measure(line) for name, line in commands.items()} for _ in range(options.runs * job.repeat)]
     if len({outcome for results in rounds for _, outcome in results.values()}) > 1:
@@ -155,6 +166,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for 'GROUP NAME'")
     parser.add_argument("--premain", type=Path, default=ROOT / "target/release/premain")
+    parser.add_argument("--command", default="run", help="such as 'trace -o /dev/null'")
     parser.add_argument("--option", action="append", default=[], help="an option for `premain run`")
     parser.add_argument("--runs", type=int, default=3, help="the median of this many counts")
     parser.add_argument("--scale", type=int, default=1, help="1 is about a second natively")
@@ -164,7 +176,9 @@ def main() -> None:
     CACHE.mkdir(parents=True, exist_ok=True)
     os.environ.setdefault("WINEDEBUG", "-all")
     chosen = [job for job in jobs(options.scale) if re.search(options.pattern, f"{job.group} {job.name}")]
-    subprocess.run(["wineserver", "-p"], check=False)
+    # Wine's services outlive the program that starts them, and must not inherit a pipe that someone waits on.
+    for warm_up in (["wineserver", "-p"], ["wine", "cmd", "/c", "exit"]):
+        subprocess.run(warm_up, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)
     for group in dict.fromkeys(job.group for job in chosen):
         print(f"\n| {group} | native, ms | premain, ms | premain / native | QEMU / native | QEMU / premain | MB |")
         print("|---|---|---|---|---|---|---|")

@@ -6,8 +6,11 @@
 #include <string.h>
 #ifdef _WIN32
 #include <process.h>
+#define LIBRARY_SUFFIX "dll"
 #include <windows.h>
 #else
+#define LIBRARY_SUFFIX "so"
+#include <dlfcn.h>
 #include <pthread.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -170,6 +173,49 @@ static unsigned jit(int scale) {
     return total;
 }
 
+// Many mappings that cannot merge, made, changed and released.
+static unsigned mappings(int scale) {
+    const size_t size = 64 << 10, count = 2000 * scale;
+    char **blocks = (char **)malloc(count * sizeof(char *));
+    unsigned total = 0;
+    for (int round = 0; round < 10; round++) {
+        for (size_t i = 0; i < count; i++) {
+#ifdef _WIN32
+            blocks[i] = (char *)VirtualAlloc(nullptr, size, MEM_RESERVE, PAGE_NOACCESS);
+            VirtualAlloc(blocks[i], 4096, MEM_COMMIT, PAGE_READWRITE);
+#else
+            blocks[i] = (char *)mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            mprotect(blocks[i], 4096, PROT_READ | PROT_WRITE);
+#endif
+            *blocks[i] = i & 63;
+        }
+        for (size_t i = 0; i < count; i++) {
+            total += *blocks[i];
+#ifdef _WIN32
+            VirtualFree(blocks[i], 0, MEM_RELEASE);
+#else
+            munmap(blocks[i], size);
+#endif
+        }
+    }
+    return total;
+}
+
+// Loads every library that the benchmark has put in `modules`, a hundred for each step of scale.
+static unsigned modules(int scale) {
+    unsigned total = 0;
+    for (int i = 0; i < 100 * scale; i++) {
+        char path[64];
+        sprintf(path, "./modules/%d-%d.%s", (int)sizeof(void *), i, LIBRARY_SUFFIX);
+#ifdef _WIN32
+        total += ((int (*)())GetProcAddress(LoadLibraryA(path), "answer"))();
+#else
+        total += ((int (*)())dlsym(dlopen(path, RTLD_NOW), "answer"))();
+#endif
+    }
+    return total;
+}
+
 static unsigned one_thread(int scale) { return mandelbrot<double>(2 * scale); }
 
 static unsigned two_threads(int scale) {
@@ -199,7 +245,7 @@ int main(int count, char **arguments) {
         {"scalar", mandelbrot<double>}, {"x87", mandelbrot<long double>}, {"avx2", avx2}, {"calls", calls},
         {"malloc", allocate}, {"printf", format}, {"strings", strings}, {"qsort", sort}, {"exceptions", exceptions},
         {"syscalls", system_calls}, {"spawn", spawn}, {"jit", jit}, {"one-thread", one_thread},
-        {"two-threads", two_threads},
+        {"two-threads", two_threads}, {"mappings", mappings}, {"modules", modules},
     };
     self = arguments[0];
     for (auto &kernel : kernels)

@@ -76,6 +76,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    crate::host::Barrier::prepare_process();
     env_logger::init();
     exit_on_panic();
     let arguments = match Arguments::try_parse() {

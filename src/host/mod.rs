@@ -5,6 +5,7 @@
 compile_error!("premain's host layer supports x86-64 Linux only");
 
 pub mod access;
+mod barrier;
 mod fork;
 mod heap;
 mod interrupt;
@@ -14,6 +15,7 @@ mod mapped_file;
 mod reservation;
 pub mod signals;
 
+pub use barrier::Barrier;
 pub use fork::{exit_now, fork};
 pub use heap::{HUGE_PAGE, move_heap_to_huge_page};
 pub use interrupt::Interrupt;

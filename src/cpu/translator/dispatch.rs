@@ -103,8 +103,8 @@ impl Dispatcher {
         let (translator, frame) = (&*self.translator, self.frame.get());
         // SAFETY: the frame is this thread's. From here on, a signal is noticed by the gate.
         unsafe { (&raw mut (*frame).kicked).write_volatile(0) };
-        self.runner.running.store(true, SeqCst);
-        compiler_fence(SeqCst);
+        self.runner.running.store(true, Release);
+        translator.barrier.light();
         if translator.generation.load(SeqCst) != self.generation
             || translator.code.memory.code_epoch() != self.epoch
             || self.runner.interrupt.is_raised()

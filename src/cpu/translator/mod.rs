@@ -35,7 +35,7 @@ pub use decode::host_is_supported;
 pub use dispatch::Dispatcher;
 
 use super::CodeSpace;
-use crate::host::Interrupt;
+use crate::host::{Barrier, Interrupt};
 use arena::Arena;
 use cache::{Arrival, Cache};
 use compile::Compiler;
@@ -49,6 +49,8 @@ pub struct Translator {
     arena: Arena,
     /// Changes whenever code is dropped, so a host address is good for as long as this stays the same.
     generation: AtomicU64,
+    /// Between a thread that enters translated code and one that changes it.
+    barrier: Barrier,
     runners: Arc<Mutex<Vec<Arc<Runner>>>>,
     workshop: Mutex<Workshop>,
 }
@@ -66,7 +68,8 @@ struct Workshop {
     epoch: u64,
 }
 
-fn signal_running(runners: &Mutex<Vec<Arc<Runner>>>) {
+fn signal_running(barrier: Barrier, runners: &Mutex<Vec<Arc<Runner>>>) {
+    barrier.heavy();
     runners.lock().iter().filter(|runner| runner.running.load(SeqCst)).for_each(|runner| runner.interrupt.signal());
 }
 
@@ -76,19 +79,28 @@ impl Translator {
         let (mut cache, mut compiler) = (Cache::default(), Compiler::new(&code, counting));
         // SAFETY: no thread has the arena yet.
         unsafe { cache.reset(&arena, &mut compiler.assembler) };
-        let runners = Arc::default();
+        let (barrier, runners) = (Barrier::cheapest(), Arc::default());
         code.memory.on_code_change({
             let runners = Arc::clone(&runners);
-            move || signal_running(&runners)
+            move || signal_running(barrier, &runners)
         });
         let workshop = Mutex::new(Workshop { cache, compiler, epoch: code.memory.code_epoch() });
-        Ok(Self { code, counting, traces: AtomicU64::new(0), arena, generation: AtomicU64::new(0), runners, workshop })
+        Ok(Self {
+            code,
+            counting,
+            traces: AtomicU64::new(0),
+            arena,
+            generation: AtomicU64::new(0),
+            barrier,
+            runners,
+            workshop,
+        })
     }
 
     /// Returns once no thread is in translated code. They come back only through the workshop, which the caller holds.
     fn empty_arena(&self, _: &mut Workshop) {
         self.generation.fetch_add(1, SeqCst);
-        signal_running(&self.runners);
+        signal_running(self.barrier, &self.runners);
         while self.runners.lock().iter().any(|runner| runner.running.load(SeqCst)) {
             std::thread::yield_now();
         }
