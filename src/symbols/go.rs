@@ -18,12 +18,14 @@ const TEXT_START: usize = 2;
 const NAMES_OFFSET: usize = 3;
 const FUNCTIONS_OFFSET: usize = 7;
 
-/// Go's linker begins the file or the writable data with marks of its own.
+/// Go's linker begins the file or the writable data with marks of its own. A build can leave them out, but a PE
+/// file still has a section named as ELF's symbol table.
 pub fn is_go(program: &Module) -> bool {
     const REACH: usize = 0x2000;
     const MARKS: [&[u8]; 2] = [b"\xff Go ", b"\x04\0\0\0Go\0\0"];
     let is_writable = |protection: Protection| protection.contains(Protection::WRITE);
     let writable = match &program.image {
+        Image::Pe(pe) if pe.sections.iter().any(|it| it.name == ".symtab") => return true,
         Image::Pe(pe) => pe.sections.iter().find(|it| is_writable(it.protection())).map(|it| it.file_offset),
         Image::Elf(elf) => elf.loadable().find(|it| is_writable(it.protection)).map(|it| it.offset),
     };

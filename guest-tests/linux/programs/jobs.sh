@@ -19,5 +19,8 @@ coproc cat
 echo echoed >&"${COPROC[1]}"
 read -r line <&"${COPROC[0]}"
 echo "$line $(cat <<<here)"
-kill "$COPROC_PID"
+{
+    kill "$COPROC_PID"
+    wait
+} 2>/dev/null
 exit 7
