@@ -19,8 +19,7 @@ coproc cat
 echo echoed >&"${COPROC[1]}"
 read -r line <&"${COPROC[0]}"
 echo "$line $(cat <<<here)"
-{
-    kill "$COPROC_PID"
-    wait
-} 2>/dev/null
+# Whether bash reports the end of this job depends on timing.
+exec 2>/dev/null
+kill "$COPROC_PID"
 exit 7
