@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
 
@@ -12,13 +13,21 @@ pub struct CodeSpace {
     pub memory: Arc<Memory>,
     /// RDTSC and RDRAND derive from the instruction count, and the engines agree to the bit.
     pub deterministic: bool,
+    /// A run ends, as if its budget were spent, after an instruction that changes the code epoch.
+    pub ends_at_changes: AtomicBool,
     /// How many times each has been added.
     stop_points: RwLock<BTreeMap<u64, u32>>,
 }
 
 impl CodeSpace {
     pub fn new(memory: Arc<Memory>, deterministic: bool) -> Self {
-        Self { memory, deterministic, stop_points: RwLock::default() }
+        Self { memory, deterministic, ends_at_changes: false.into(), stop_points: RwLock::default() }
+    }
+
+    /// Whether a run that has seen this epoch has to end.
+    #[inline(always)]
+    pub fn ends_run_since(&self, epoch: u64) -> bool {
+        self.memory.code_epoch() != epoch && self.ends_at_changes.load(Ordering::Relaxed)
     }
 
     /// Makes the engines stop before the instruction at `address`. The guest's bytes do not change.

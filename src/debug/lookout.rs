@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::breakpoint::{Breakpoint, Trigger, names_module};
 use super::journal::{Note, Scene, Time};
 use crate::cpu::{CodeSpace, Cpu};
 use crate::machine::Module;
-use crate::memory::Memory;
+use crate::memory::{Memory, pages};
 use crate::symbols::Symbols;
 use crate::trace::{Phase, Record};
 
@@ -75,6 +76,8 @@ pub struct Lookout {
     unplaced: BTreeSet<u32>,
     modules: Option<Arc<[Arc<Module>]>>,
     watches: Vec<Watch>,
+    /// The step at which their pages were last trapped.
+    last_trap: Option<u64>,
     scratch: Vec<u8>,
 }
 
@@ -96,6 +99,7 @@ impl Lookout {
             unplaced: BTreeSet::new(),
             modules: None,
             watches: breakpoints.iter().filter_map(watch).collect(),
+            last_trap: None,
             scratch: Vec::new(),
         }
     }
@@ -123,14 +127,28 @@ impl Lookout {
     }
 
     /// How many instructions may run before the next question, apart from stop points.
-    pub fn allowance(&self, time: Time, thread: u32) -> u64 {
+    pub fn allowance(&mut self, time: Time, thread: u32, code: &CodeSpace) -> u64 {
+        if !self.watches.is_empty() && !self.trap_writes(time.steps, code) {
+            return 1;
+        }
         match self.goal {
-            _ if !self.watches.is_empty() => 1,
             Goal::Steps(steps) => steps.saturating_sub(time.steps).max(1),
             Goal::Thread(wanted) if wanted == thread => 1,
             Goal::Anywhere => 1,
             _ => u64::MAX,
         }
+    }
+
+    /// Makes the next run end after a write to a watched page, unless single steps are better for now.
+    fn trap_writes(&mut self, steps: u64, code: &CodeSpace) -> bool {
+        /// A trap takes as long as this many single steps, so it is set no more often.
+        const STEPS_PER_TRAP: u64 = 200;
+        if self.last_trap.is_some_and(|last| steps.abs_diff(last) < STEPS_PER_TRAP) {
+            return false;
+        }
+        self.last_trap = Some(steps);
+        code.ends_at_changes.store(true, Relaxed);
+        self.watches.iter().all(|watch| code.memory.watch_writes(pages(watch.address, watch.len as u64)))
     }
 
     pub fn at_instruction(&mut self, time: Time, thread: u32, cpu: &Cpu, memory: &Memory) -> Option<Reason> {

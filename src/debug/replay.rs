@@ -81,7 +81,8 @@ impl Replay {
             }
             match (&entry.content, entry.thread) {
                 (&Content::Run { instructions, .. }, Some(thread)) => {
-                    let allowance = lookout.as_ref().map_or(u64::MAX, |lookout| lookout.allowance(self.time, thread));
+                    let code = &self.stop_points.code;
+                    let allowance = lookout.as_mut().map_or(u64::MAX, |it| it.allowance(self.time, thread, code));
                     let left = instructions - (self.time.steps - entry.start.steps);
                     self.execute(thread, left, allowance.min(limit - self.time.tick))?;
                 }

@@ -76,6 +76,22 @@ impl Memory {
         false
     }
 
+    /// Watches pages as if they held code, so that the next write to one counts as a change. Returns false if a write
+    /// could go unnoticed.
+    pub fn watch_writes(&self, range: Range<u64>) -> bool {
+        let state = &mut *self.state.lock();
+        let regions: Vec<_> = state.regions.within(range).collect();
+        regions.iter().all(|region| {
+            if region.origin.shared {
+                return false;
+            }
+            let mut added = false;
+            region.range().step_by(PAGE_SIZE as usize).for_each(|page| added |= state.code.watched.insert(page));
+            let mut protect = || self.produce_deferred(state, &region.range()).and(self.mirror(state, region.range()));
+            !added || protect().inspect_err(|_| self.unwatch_code(state, &region.range())).is_ok()
+        })
+    }
+
     /// Counts the changes to code so far.
     #[inline]
     pub fn code_epoch(&self) -> u64 {

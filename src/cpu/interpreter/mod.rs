@@ -56,9 +56,9 @@ impl Interpreter {
     pub fn run(&mut self, cpu: &mut Cpu, until: u64, interrupt: &AtomicBool) -> Exit {
         let code = &*self.code;
         let cx = &mut context(code, &mut self.tlb, cpu, interrupt);
-        let mut last = BlockId::default();
+        let (mut last, first_epoch) = (BlockId::default(), code.memory.code_epoch());
         loop {
-            if cx.cpu.instructions >= until {
+            if cx.cpu.instructions >= until || code.ends_run_since(first_epoch) {
                 return Exit::Budget;
             }
             if interrupt.load(Ordering::Relaxed) {

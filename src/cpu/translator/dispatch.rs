@@ -169,7 +169,9 @@ impl Dispatcher {
         if self.translator.code.is_stop_point(cpu.rip) {
             return Next::Exit(Exit::StopPoint);
         }
-        interpreter.step(cpu).map_or(Next::Dispatch, Next::Exit)
+        let (code, epoch) = (&self.translator.code, self.translator.code.memory.code_epoch());
+        let exit = interpreter.step(cpu).or_else(|| code.ends_run_since(epoch).then_some(Exit::Budget));
+        exit.map_or(Next::Dispatch, Next::Exit)
     }
 
     #[inline(never)]

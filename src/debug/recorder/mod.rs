@@ -212,7 +212,7 @@ fn run_watched(
             live.stop_for(Some(reason));
             return None;
         }
-        let allowance = lookout.allowance(time, thread).min(until - before);
+        let allowance = lookout.allowance(time, thread, &live.machine.code).min(until - before);
         let exit = if single || may_step && allowance == 1 {
             executor.step(cpu).unwrap_or(Exit::Budget)
         } else {

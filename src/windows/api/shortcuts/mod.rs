@@ -30,7 +30,7 @@ std::arch::global_asm!(
     size = const TABLE_SIZE,
 );
 
-const TABLE_SIZE: usize = 7168;
+const TABLE_SIZE: usize = 8192;
 
 unsafe extern "C" {
     /// Records of a width in bits, the lengths of a name and of code in 8 and 16 bits, the name, and the code.
@@ -43,6 +43,7 @@ pub fn shortcut(export: &str, width: Width) -> &'static [u8] {
         "memmove" => find("memcpy", width),
         "fgetc" | "getc" | "_fgetc_nolock" | "_getc_nolock" => find("fgetc", width),
         "fputc" | "putc" | "_fputc_nolock" | "_putc_nolock" => find("fputc", width),
+        "isupper" | "islower" | "isalpha" | "isdigit" | "isalnum" | "isxdigit" | "isspace" => find(export, width),
         "tolower" | "toupper" | "strncmp" | "sqrt" | "floor" | "ceil" => find(export, width),
         "memcpy"
         | "memset"

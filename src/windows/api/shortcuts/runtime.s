@@ -63,6 +63,51 @@ shortcut fputc
 9:
 .endr
 
+# Adds a bit of `crt::pure::classes` to EAX if the character is in the range.
+.macro class_of first, last, bit
+    lea edx, [\A - \first]
+    cmp edx, \last - \first + 1
+    sbb edx, edx
+    and edx, \bit
+    or eax, edx
+.endm
+
+.irp test, isupper, islower, isalpha, isdigit, isalnum, isxdigit, isspace
+    shortcut \test
+    arguments 1
+    cmp ecx, 0x80
+    jae 9f
+    xor eax, eax
+    .irp name, isupper, isalpha, isalnum
+        .ifc \test, \name
+            class_of 0x41, 0x5a, 1
+        .endif
+    .endr
+    .irp name, islower, isalpha, isalnum
+        .ifc \test, \name
+            class_of 0x61, 0x7a, 2
+        .endif
+    .endr
+    .irp name, isdigit, isalnum
+        .ifc \test, \name
+            class_of 0x30, 0x39, 4
+        .endif
+    .endr
+    .ifc \test, isspace
+        class_of 9, 13, 8
+        class_of 0x20, 0x20, 8
+    .endif
+    .ifc \test, isxdigit
+        class_of 0x30, 0x39, 0x80
+        class_of 0x41, 0x46, 0x80
+        class_of 0x61, 0x66, 0x80
+    .endif
+    ret
+9:
+.endr
+
+.purgem class_of
+
 shortcut strncmp
     with_all_registers
 1:  xor eax, eax
