@@ -1,6 +1,7 @@
 // Behaviour that Wine 8 lacks or gets wrong: mandatory locks, links, progress routines, process groups and more.
 // It prints only what differs from the documentation.
 // @targets mingw
+// @link -lntdll
 // @spec Microsoft's reference page for each function
 // @stdout done
 #include <stdlib.h>
@@ -8,10 +9,24 @@
 #include "show.h"
 
 #include <winioctl.h>
+#include <winternl.h>
 
 #define CHECK(condition) (void)((condition) || printf("line %d: %s (error %lu)\n", __LINE__, #condition, GetLastError()))
 #define FAILS(call, error) CHECK(!(call) && GetLastError() == (error))
 #define SAME(text, expected) CHECK(!strcmp((text), (expected)))
+#define LINK_ENCOUNTERED 0xc000050b
+#define DONT_REPARSE 0x1000
+
+static ULONG open_without_links(const WCHAR *text, ULONG options) {
+    UNICODE_STRING name;
+    IO_STATUS_BLOCK block;
+    HANDLE here = open_existing("."), file = NULL;
+    OBJECT_ATTRIBUTES attributes = {sizeof attributes, .RootDirectory = here, .ObjectName = &name, .Attributes = DONT_REPARSE};
+    RtlInitUnicodeString(&name, text);
+    ULONG status = NtOpenFile(&file, FILE_READ_ATTRIBUTES, &attributes, &block, SHARE_ALL, options);
+    CloseHandle(file), CloseHandle(here);
+    return status;
+}
 
 static void locks_are_mandatory(void) {
     make("a", "0123456789");
@@ -60,6 +75,9 @@ static void links(void) {
     CreateDirectoryA("folder", NULL), make("folder\\file", "linked");
     CHECK(CreateSymbolicLinkA("to file", "folder\\file", 0));
     CHECK(CreateSymbolicLinkW(L"to folder", L"folder", SYMBOLIC_LINK_FLAG_DIRECTORY));
+    CHECK(open_without_links(L"folder\\file", 0) == 0 && open_without_links(L"to file", FILE_OPEN_REPARSE_POINT) == 0);
+    CHECK(open_without_links(L"to file", 0) == LINK_ENCOUNTERED);
+    CHECK(open_without_links(L"to folder\\file", FILE_OPEN_REPARSE_POINT) == LINK_ENCOUNTERED);
     SAME(contents("to file"), "linked");
     SAME(contents("TO FOLDER\\FILE"), "linked");
     CHECK(GetFileAttributesA("to folder") == (FILE_ATTRIBUTE_DIRECTORY | FILE_ATTRIBUTE_REPARSE_POINT));

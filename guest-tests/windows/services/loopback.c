@@ -152,6 +152,9 @@ int main(void) {
     SOCKET listener = bound(SOCK_STREAM, &place);
     // The port is this program's own, and it does not listen yet.
     SHOW_FAILURE(connect(socket(AF_INET, SOCK_STREAM, 0), ADDRESS(place)), -1);
+    // Go reads the whole register.
+    UINT_PTR(WINAPI *volatile whole_result)(SOCKET, int) = (void *)listen;
+    SHOW(whole_result(0, 4) == 0xffffffff);
     SHOW(listen(listener, 4));
     streams(listener, place);
     overlapped(listener, place);

@@ -158,6 +158,7 @@ pub(super) struct NtName {
     root: Option<std::sync::Arc<File>>,
     name: String,
     pub inherit: bool,
+    refuses_links: bool,
 }
 
 impl NtName {
@@ -168,15 +169,33 @@ impl NtName {
             root: (attributes.root != Handle::NULL).then(|| file(&thread.process, attributes.root)).transpose()?,
             name: path::from_units(&attributes.text(memory)?),
             inherit: attributes.inherits(),
+            refuses_links: attributes.refuses_links(),
         })
     }
 
     pub fn target(&self) -> Result<Target, Status> {
+        self.target_of(&self.name)
+    }
+
+    fn target_of(&self, name: &str) -> Result<Target, Status> {
         match &self.root {
-            Some(root) => relative_target(root, &self.name),
-            None if self.name.starts_with('\\') => Ok(path::nt_target(&self.name)?),
+            Some(root) => relative_target(root, name),
+            None if name.starts_with('\\') => Ok(path::nt_target(name)?),
             None => Err(Status::OBJECT_PATH_SYNTAX_BAD),
         }
+    }
+
+    /// Programs that remove a tree rely on this to keep from following a link out of it.
+    fn check_links(&self, process: &Process, how: &Open) -> Result<(), Status> {
+        let name = self.name.trim_end_matches('\\');
+        let last = (!name.is_empty() && !how.has(FILE_OPEN_REPARSE_POINT)).then_some(name);
+        let mut followed = name.match_indices('\\').map(|(end, _)| &name[..end]).chain(last);
+        let is_link = |name| {
+            let metadata =
+                self.target_of(name).and_then(|it| shared(process).volume.metadata(&it, process.machine.width()));
+            metadata.is_ok_and(|it| it.is_link())
+        };
+        if self.refuses_links && followed.any(is_link) { Err(Status::REPARSE_POINT_ENCOUNTERED) } else { Ok(()) }
     }
 
     /// Hands a newly opened file to the guest.
@@ -213,6 +232,7 @@ fn nt_create_file(
         return Err(Status::INVALID_PARAMETER.into());
     }
     let name = NtName::read(thread, object)?;
+    name.check_links(&thread.process, &how)?;
     let opened = match name.root.as_ref().map(|root| root.pipe()) {
         // The only way to reach a pipe that has no name.
         Some(Ok(server)) if name.name.is_empty() => {

@@ -16,6 +16,7 @@ const LOCAL_FOLDER: &str = r"\Sessions\1\BaseNamedObjects\";
 
 pub(super) const OBJ_INHERIT: u32 = 0x2;
 const OBJ_OPENIF: u32 = 0x80;
+const OBJ_DONT_REPARSE: u32 = 0x1000;
 
 guest_struct! {
     /// The start of an `OBJECT_ATTRIBUTES`.
@@ -30,6 +31,10 @@ guest_struct! {
 impl ObjectAttributes {
     pub fn inherits(&self) -> bool {
         self.flags & OBJ_INHERIT != 0
+    }
+
+    pub fn refuses_links(&self) -> bool {
+        self.flags & OBJ_DONT_REPARSE != 0
     }
 
     /// Empty if there is no name.

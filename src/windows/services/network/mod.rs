@@ -56,8 +56,8 @@ impl<T: Return> Return for Wsa<T> {
     }
 }
 
-/// Zero or a count, or `SOCKET_ERROR`.
-type Outcome = Wsa<Or<i32, -1>>;
+/// Zero or a count, or `SOCKET_ERROR`. That must leave the upper half of RAX clear, since Go compares all of it.
+type Outcome = Wsa<Or<i32, 0xffff_ffff>>;
 const DONE: Outcome = Wsa(Or(0));
 
 mod family {
