@@ -144,7 +144,9 @@ def peak_megabytes(command: list[str | Path]) -> float:
 
 
 def compare(job: Job, options: argparse.Namespace) -> tuple[dict[str, float], str]:
-    prefixes = runners(job, [str(options.premain.resolve()), *shlex.split(options.command), *options.option], not options.no_qemu)
+    prefixes = runners(
+        job, [str(options.premain.resolve()), *shlex.split(options.command), *options.option], not options.no_qemu
+    )
     commands = {name: [*prefix, *job.command] for name, prefix in prefixes.items()}
     rounds = [{name: measure(line) for name, line in commands.items()} for _ in range(options.runs * job.repeat)]
     if len({outcome for results in rounds for _, outcome in results.values()}) > 1:
