@@ -104,10 +104,12 @@ fn get_file_attributes_ex<C: Char>(
     level: u32,
     data: Ptr<AttributeData>,
 ) -> Result<Success> {
-    if level != 0 {
+    let name = read_name(thread, name)?;
+    // Go takes this failure as the sign of a device.
+    if level != 0 || target(&thread.process, &name)? == Target::Null {
         return Err(Error::INVALID_PARAMETER.into());
     }
-    data.write(thread.memory(), metadata(&thread.process, &read_name(thread, name)?)?.into())?;
+    data.write(thread.memory(), metadata(&thread.process, &name)?.into())?;
     Ok(Success)
 }
 
