@@ -92,6 +92,15 @@ impl Bounds {
         self.evaluate(address).reach < Window::GUARD - MARGIN
     }
 
+    /// Whether the base is the pointer in an address, so that checking it is enough. If it lies outside the window
+    /// after all, the interpreter still gets the instruction right.
+    #[inline(always)]
+    pub fn rests_on_base(&self, Address { base, index, shift, .. }: Address) -> bool {
+        // Unscaled, a 32-bit value may well be the pointer.
+        let largest = if shift == 0 { 1 << 16 } else { 1 << 32 };
+        base != NO_REGISTER && self.of(index).magnitude <= largest
+    }
+
     /// Whether the stack pointer is as close as the next trace assumes.
     pub fn stack_is_near(&self) -> bool {
         self.of(RSP).reach <= STACK_REACH

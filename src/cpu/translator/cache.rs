@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering;
 use rustc_hash::FxHashMap;
 
 use super::arena::{Arena, CODE, STUBS, Table};
-use super::assembler::{Assembler, CAPACITY, JMP, RCX, SCRATCH, frame};
+use super::assembler::{Address, Assembler, CAPACITY, GUEST_STACK, JMP, RCX, SCRATCH, frame};
 use super::frame::slot;
 use super::gate::{Departure, reason};
 use super::pad;
-use crate::memory::{PAGE_SIZE, page_floor};
+use crate::memory::{PAGE_SIZE, Width, page_floor};
 
 const STUB_SIZE: u32 = 16;
 /// More code, stubs or marks than one trace has.
@@ -24,17 +24,23 @@ const NO_LINK: u32 = u32::MAX;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arrival {
     Jump,
-    /// The host's return address has to be recorded.
+    /// The host's return address has to be recorded, and the guest's stack pointer has not moved yet.
     Call,
+    /// From the dispatcher, after a call that had no translation to go to.
+    Resumed,
     /// At a landing pad, which checks that it is the one meant.
     IndirectJump,
     IndirectCall,
 }
 
 impl Arrival {
+    pub fn is_call(self) -> bool {
+        matches!(self, Self::Call | Self::IndirectCall)
+    }
+
     pub fn table(self) -> Option<Table> {
         match self {
-            Self::Jump | Self::Call => None,
+            Self::Jump | Self::Call | Self::Resumed => None,
             Self::IndirectJump => Some(Table::Jumps),
             Self::IndirectCall => Some(Table::Calls),
         }
@@ -106,7 +112,7 @@ pub struct Cache {
 }
 
 fn key(guest: u64, arrival: Arrival) -> u64 {
-    guest << 2 | arrival as u64
+    guest << 3 | arrival as u64
 }
 
 fn stub(link: u32) -> u32 {
@@ -123,16 +129,20 @@ impl Cache {
     ///
     /// # Safety
     /// No thread is in translated code, or about to enter it.
-    pub unsafe fn reset(&mut self, arena: &Arena, assembler: &mut Assembler) {
+    pub unsafe fn reset(&mut self, arena: &Arena, assembler: &mut Assembler, width: Width) {
         *self = Self { resets: self.resets + 1, ..Self::default() };
         arena.clear_marks();
         assembler.restart(UNEXPECTED_RETURN);
         let first_pad = pad::select(assembler, arena, Table::Jumps);
         assembler.jump_through(first_pad);
 
+        let finish_call = |assembler: &mut Assembler| {
+            pad::record_return(assembler, RCX, width);
+            assembler.lea(width.is_64(), GUEST_STACK, Address::at(GUEST_STACK, -(width.bytes() as i32)));
+        };
         self.unlinked_call = assembler.here();
         assembler.store(true, frame(slot!(saved) + pad::pushed(Table::Calls)), RCX);
-        pad::record_return(assembler, RCX);
+        finish_call(assembler);
         assembler.load(true, RCX, frame(slot!(saved)));
         assembler.jump_through(frame(slot!(exit_gate)));
 
@@ -142,7 +152,7 @@ impl Cache {
             unsafe { arena.clear_table(table, assembler.here()) };
             assembler.store(true, frame(slot!(argument) + pad::pushed(table)), SCRATCH);
             if table == Table::Calls {
-                pad::record_return(assembler, RCX);
+                finish_call(assembler);
             }
             assembler.load(true, RCX, frame(slot!(saved)));
             leave(assembler, Departure::new(reason, 0));

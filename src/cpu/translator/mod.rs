@@ -26,7 +26,7 @@ mod recover;
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
@@ -78,7 +78,7 @@ impl Translator {
         let arena = Arena::new()?;
         let (mut cache, mut compiler) = (Cache::default(), Compiler::new(&code, counting));
         // SAFETY: no thread has the arena yet.
-        unsafe { cache.reset(&arena, &mut compiler.assembler) };
+        unsafe { cache.reset(&arena, &mut compiler.assembler, code.memory.width()) };
         let (barrier, runners) = (Barrier::cheapest(), Arc::default());
         code.memory.on_code_change({
             let runners = Arc::clone(&runners);
@@ -109,7 +109,7 @@ impl Translator {
     fn reset(&self, workshop: &mut Workshop) {
         self.empty_arena(workshop);
         // SAFETY: the arena was just emptied.
-        unsafe { workshop.cache.reset(&self.arena, &mut workshop.compiler.assembler) };
+        unsafe { workshop.cache.reset(&self.arena, &mut workshop.compiler.assembler, self.code.memory.width()) };
     }
 
     /// Drops the translations of code that has changed, and everything if the cache is full.
@@ -127,17 +127,19 @@ impl Translator {
         changes.into_iter().for_each(|changed| workshop.cache.invalidate(&self.arena, changed));
     }
 
-    /// Makes sure that there is an entry of this kind, and returns the one for a plain jump.
+    /// Makes sure that there is an entry of this kind, and returns the one at which the dispatcher goes on.
     fn translate(&self, Workshop { cache, compiler, .. }: &mut Workshop, guest: u64, arrival: Arrival) -> Option<u32> {
-        for arrival in [arrival, Arrival::Jump] {
-            if cache.find(guest, arrival).is_none() {
-                if cache.is_full(&self.arena) || !compiler.compile(&self.code, &self.arena, cache, guest, arrival) {
-                    return None;
-                }
-                cache.publish(&self.arena, &mut compiler.assembler, &compiler.translation);
-                self.traces.fetch_add(1, SeqCst);
-            }
+        let resumption = if arrival.is_call() { Arrival::Resumed } else { Arrival::Jump };
+        if cache.find(guest, arrival).is_some()
+            && let Some(entry) = cache.find(guest, resumption)
+        {
+            return Some(entry);
         }
-        cache.find(guest, Arrival::Jump)
+        if cache.is_full(&self.arena) || !compiler.compile(&self.code, &self.arena, cache, guest, arrival) {
+            return None;
+        }
+        cache.publish(&self.arena, &mut compiler.assembler, &compiler.translation);
+        self.traces.fetch_add(1, Relaxed);
+        cache.find(guest, resumption)
     }
 }

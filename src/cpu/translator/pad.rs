@@ -37,8 +37,8 @@ pub fn select(assembler: &mut Assembler, arena: &Arena, table: Table) -> Operand
     Operand::Memory(Address::word(NO_REGISTER, RCX, displacement))
 }
 
-/// The entry in the table of returns for the guest's stack pointer before `popped` was added, with the help of `spare`.
-/// Where the low 16 bits have just wrapped it is one that no call writes, and the return is merely unexpected.
+/// The entry in the table of returns for the stack slot `popped` bytes below the guest's stack pointer, with the help
+/// of `spare`. If the low 16 bits wrap in between, a return may find another than its call did, and is merely unexpected.
 pub fn return_entry(assembler: &mut Assembler, spare: Reg, popped: i32) -> Operand {
     let (stack, back) = if popped <= RETURNS_SLACK as i32 { (GUEST_STACK, popped) } else { (spare, 0) };
     if stack == spare {
@@ -48,9 +48,9 @@ pub fn return_entry(assembler: &mut Assembler, spare: Reg, popped: i32) -> Opera
     Operand::Memory(Address::word(RSP, spare, RETURNS - back * i32::from(ENTRY_SIZE)))
 }
 
-/// Pops the host's return address into the table of returns.
-pub fn record_return(assembler: &mut Assembler, spare: Reg) {
-    let entry = return_entry(assembler, spare, 0);
+/// Pops the host's return address into the table of returns, before the guest's stack pointer has moved.
+pub fn record_return(assembler: &mut Assembler, spare: Reg, width: Width) {
+    let entry = return_entry(assembler, spare, width.bytes() as i32);
     assembler.op(false, 0x8f, 0, entry);
 }
 

@@ -3,10 +3,10 @@
 use super::super::arena::Table;
 use super::super::assembler::{Address, CALL, JMP, Operand, RCX, RSP, Reg, SCRATCH, frame, prefix};
 use super::super::cache::{Arrival, Branch};
-use super::super::form::Class;
+use super::super::form::{Class, Field};
 use super::super::frame::slot;
 use super::super::gate::reason;
-use super::super::instruction::Instruction;
+use super::super::instruction::{Instruction, Memory};
 use super::super::pad;
 use super::{Flow, Loan, Trace};
 
@@ -105,12 +105,12 @@ impl Trace<'_> {
         let slot = self.next_stack_slot();
         if direct {
             self.store_value(slot, after, SCRATCH);
-            self.finish_transfer(SCRATCH, -self.word());
+            self.finish_transfer(SCRATCH, 0);
             self.link([CALL], instruction.immediate as u64, Arrival::Call);
         } else {
             self.load_target(instruction)?;
             self.store_value(slot, after, RCX);
-            let pad = self.select_pad(Table::Calls, -self.word());
+            let pad = self.select_pad(Table::Calls);
             self.out.op(false, 0xff, CALL_THROUGH, pad);
         }
         (self.at, self.has_called) = (after, true);
@@ -163,7 +163,7 @@ impl Trace<'_> {
         self.settle_stack();
         self.mark();
         self.load_target(instruction)?;
-        let pad = self.select_pad(Table::Jumps, 0);
+        let pad = self.select_pad(Table::Jumps);
         self.out.jump_through(pad);
         Some(Flow::End)
     }
@@ -173,7 +173,7 @@ impl Trace<'_> {
         self.mark();
         let slot = self.stack_slot(0);
         self.out.load(self.width.is_64(), SCRATCH, slot);
-        self.check_target();
+        self.check_target(false);
         self.finish_transfer(RCX, popped);
         let pad = pad::return_entry(self.out, RCX, popped);
         self.out.op(false, 0xff, PUSH_FROM, pad);
@@ -187,22 +187,23 @@ impl Trace<'_> {
         if register != SCRATCH {
             self.out.load(self.width.is_64(), SCRATCH, Operand::Reg(register));
         }
-        self.check_target();
+        let named = (instruction.memory == Memory::None).then(|| Address::at(instruction.field(Field::Rm), 0));
+        self.check_target(named.is_some_and(|target| self.bounds.is_confined(target)));
         Some(())
     }
 
     /// A target that is not canonical faults at the branch. Reading a byte there, which goes nowhere, leaves that
     /// case to the interpreter.
-    fn check_target(&mut self) {
+    fn check_target(&mut self, is_near: bool) {
         self.out.store(true, frame(slot!(saved)), RCX);
         self.mark_with(Loan::of(RCX));
-        if self.width.is_64() {
+        if self.width.is_64() && !is_near {
             self.out.load_unsigned(1, RCX, self.guest(Address::at(SCRATCH, 0)));
         }
     }
 
-    fn select_pad(&mut self, table: Table, stack_change: i32) -> Operand {
-        self.finish_transfer(RCX, stack_change);
+    fn select_pad(&mut self, table: Table) -> Operand {
+        self.finish_transfer(RCX, 0);
         pad::select(self.out, self.arena, table)
     }
 

@@ -13,7 +13,7 @@ mod strings;
 mod verify;
 
 use super::arena::{Arena, Loan, Mark};
-use super::assembler::{Assembler, SCRATCH, frame};
+use super::assembler::{Address, Assembler, GUEST_STACK, RSP, SCRATCH, frame};
 use super::bounds::Bounds;
 use super::cache::{Arrival, Cache, Entry, Translation, leave};
 use super::decode::Source;
@@ -146,11 +146,22 @@ impl Trace<'_> {
         let jumps_before = u32::from(calls) + u32::from(arrival.table().is_some());
         self.out.align(ALIGNMENT, jumps_before * pad::JUMP_SIZE);
         self.unexpected_return = calls.then(|| pad::unexpected_return(self.out));
-        self.arrive(arrival);
+        let body = self.arrive(arrival);
+        self.compile_body(stale);
+        if arrival.is_call() {
+            self.at = self.source.start;
+            self.add_entry(Arrival::Resumed);
+            self.out.lea(self.width.is_64(), GUEST_STACK, Address::at(GUEST_STACK, self.word()));
+            self.out.fixed_jump(body);
+        }
+    }
+
+    fn compile_body(&mut self, stale: Option<u32>) {
         if self.code.is_stop_point(self.at) {
             return self.leave(reason::INTERPRET, self.at);
         }
         if let Some(stale) = stale {
+            self.apply_stack_delta();
             self.verify_bytes(stale);
         }
         let instructions = &self.source.instructions;
@@ -181,20 +192,25 @@ impl Trace<'_> {
         self.go_to(self.at);
     }
 
-    /// Opens an entry at the current guest address, where nothing is known.
-    fn arrive(&mut self, arrival: Arrival) {
+    /// Opens an entry at the current guest address, and returns where its instructions begin.
+    fn arrive(&mut self, arrival: Arrival) -> u32 {
         if let Some(table) = arrival.table() {
             let miss = pad::unexpected_return(self.out);
             self.add_entry(arrival);
             pad::emit(self.out, self.width, self.at, table, Some(miss));
         }
-        if matches!(arrival, Arrival::Call | Arrival::IndirectCall) {
+        if arrival.is_call() {
             self.add_entry(Arrival::Call);
-            pad::record_return(self.out, SCRATCH);
+            pad::record_return(self.out, SCRATCH, self.width);
+            self.stack_delta = -self.word();
+            self.bounds.learn(Address::at(RSP, 0));
+        } else {
+            self.open_jump_entry();
         }
-        self.open_jump_entry();
+        let body = self.out.here();
         self.mark();
         self.check_budget();
+        body
     }
 
     fn open_jump_entry(&mut self) {

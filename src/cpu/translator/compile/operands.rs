@@ -65,11 +65,14 @@ impl Trace<'_> {
     /// As `confine`, for any address. False if its sum remains to be checked.
     #[inline(always)]
     fn confine_cheaply(&mut self, address: Address) -> bool {
-        if address.index == NO_REGISTER && address.displacement.unsigned_abs() < SHORT_DISPLACEMENT {
-            self.confine(address);
+        if !self.width.is_64() || self.bounds.is_confined(address) {
             return true;
         }
-        !self.width.is_64() || self.bounds.is_confined(address)
+        let by_base = address.displacement.unsigned_abs() < SHORT_DISPLACEMENT && self.bounds.rests_on_base(address);
+        if by_base {
+            self.check_register(address.base);
+        }
+        by_base
     }
 
     fn check_register(&mut self, base: Reg) {
