@@ -72,6 +72,13 @@ fn attempts() -> Vec<(&'static str, Attempt)> {
         prefetcht0(ptr(rax)).mov(ptr(rax), rcx),
         lea(rcx, ptr(rax)).mov(ptr(rax), rcx),
     ];
+    // Each short branch skips the three or four bytes of the next instruction.
+    let around_branches = attempts![
+        test(ecx, ecx).db(&[0x75, 3]).mov(rax, rbx).mov(ptr(rax), rcx),
+        mov(rbp, rbx).test(ecx, ecx).db(&[0x74, 3]).mov(rbp, rax).mov(ptr(rbp), rcx),
+        test(ecx, ecx).db(&[0x75, 4]).mov(rsi, ptr(rbx + rdx)).mov(ptr(rbx + rdx), rcx),
+        test(ecx, ecx).db(&[0x75, 3]).movzx(edx, cl).mov(ptr(rbx + rdx), rcx),
+    ];
     let by_stack = attempts![
         mov(rsp, rax).pop(rcx),
         lea(rsp, ptr(rax + 8)).push(rcx),
@@ -100,9 +107,12 @@ fn attempts() -> Vec<(&'static str, Attempt)> {
         shl(r8, 3).mov(ptr(rbx + r8), rcx),
         mov(ecx, ptr(rbx + rcx)).mov(rcx, rdx).mov(ptr(rbx + rcx), rcx),
         xor(edx, edx).mul(rcx).mov(ptr(rax + rdx), rcx),
+        mov(ecx, 1).mov(ptr(rax + rcx * 8 - 8), rcx),
+        movzx(ecx, cl).mov(ptr(r10 + rcx - 1), rcx),
+        mov(r10, rbx).mov(rcx, ptr(r10)).add(r10, rdx).mov(ptr(r10), rcx),
         mov(rdx, rax).mulx(rsi, rbx, rcx).mov(ptr(rbx), rcx),
     ];
-    [&direct[..], &implicit, &by_stack, &after_a_check].concat()
+    [&direct[..], &implicit, &by_stack, &after_a_check, &around_branches].concat()
 }
 
 fn run(memory: &Arc<Memory>, kind: EngineKind, attempt: Attempt, host_address: u64) -> Exit {
