@@ -149,6 +149,12 @@ impl File {
         attempt: impl FnMut(&mut Table, &Memory) -> Attempt<Done> + Send + 'static,
     ) -> Result<Done> {
         let network = Network::of(&thread.process).clone();
-        self.run(thread, notice, |request| network.start(request, Box::new(attempt)))
+        // A datagram that is cut short at once is only returned, as an error is: programs then expect no other notice.
+        let mut warning = None;
+        let result = self.run(thread, notice, |request| match network.start(request, Box::new(attempt))? {
+            Progress::Done(done) if !done.status.is_success() => Err(warning.insert(done).status),
+            progress => Ok(progress),
+        });
+        warning.map_or(result, Ok)
     }
 }
