@@ -56,6 +56,8 @@ static void streams(SOCKET listener, SOCKADDR_IN place) {
     SHOW(WSAWaitForMultipleEvents(1, &event, FALSE, WSA_INFINITE, FALSE));
     SHOW(WSAEnumNetworkEvents(server, event, &found) + found.lNetworkEvents);
     SHOW(recv(server, text, 1, 0));
+    SHOW(shutdown(client, SD_RECEIVE));
+    SHOW_FAILURE(recv(client, text, 1, 0), -1);
     SHOW(closesocket(client) + closesocket(server) + WSACloseEvent(event));
 }
 

@@ -50,6 +50,7 @@ pub struct Endpoint {
     pub(super) datagrams: VecDeque<(usize, SocketAddr)>,
     pub(super) has_finished: bool,
     pub(super) peer_has_finished: bool,
+    pub(super) has_stopped_receiving: bool,
 }
 
 impl Endpoint {

@@ -170,13 +170,14 @@ impl Table {
         Ok(Some(()))
     }
 
-    /// `sends` if that is the direction to close. Closing the other one changes nothing.
-    pub fn shut_down(&mut self, id: u64, sends: bool) -> Result<()> {
+    /// Closes either direction, or both.
+    pub fn shut_down(&mut self, id: u64, sends: bool, receives: bool) -> Result<()> {
         let socket = self.alter(id)?;
         if socket.peer.is_none() && !socket.is_datagram {
             return Err(Status::INVALID_CONNECTION);
         }
         socket.has_finished |= sends;
+        socket.has_stopped_receiving |= receives;
         if let Some(peer) = socket.link.filter(|_| sends).and_then(|link| self.sockets.get_mut(&link)) {
             peer.peer_has_finished = true;
         }
@@ -234,6 +235,7 @@ impl Table {
         let socket = self.get(id)?;
         socket.enable(event::READ);
         let (size, sender) = match socket {
+            Endpoint { has_stopped_receiving: true, .. } => return Err(Status::PIPE_DISCONNECTED),
             Endpoint { is_datagram: true, local: None, .. } => return Err(Status::INVALID_PARAMETER),
             Endpoint { is_datagram: true, datagrams, .. } => match datagrams.front() {
                 Some(&(size, sender)) => (size, Some(sender)),

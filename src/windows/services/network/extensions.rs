@@ -178,7 +178,7 @@ fn disconnect(
     _: u32,
 ) -> Result<Wsa<Success>> {
     let completion = Completion { overlapped, ..Completion::default() };
-    completion.run(thread, handle, true, |table, id, _| table.shut_down(id, true).map(|()| Some(Done::ok(0))))?;
+    completion.run(thread, handle, true, |table, id, _| table.shut_down(id, true, true).map(|()| Some(Done::ok(0))))?;
     Ok(Wsa(Success))
 }
 

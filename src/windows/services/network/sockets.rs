@@ -206,5 +206,6 @@ fn address_of<const PEER: bool>(thread: &mut Thread, handle: Handle, buffer: Ptr
 
 fn shut_down(thread: &mut Thread, handle: Handle, direction: u32) -> Result<Outcome> {
     const RECEIVING: u32 = 0;
-    change(thread, handle, |table, id| table.shut_down(id, direction != RECEIVING))
+    const SENDING: u32 = 1;
+    change(thread, handle, |table, id| table.shut_down(id, direction != RECEIVING, direction != SENDING))
 }
