@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 
@@ -15,13 +15,21 @@ pub struct CodeSpace {
     pub deterministic: bool,
     /// A run ends, as if its budget were spent, after an instruction that changes the code epoch.
     pub ends_at_changes: AtomicBool,
+    /// Code that is expected to run about once, so that little of it is worth translating ahead.
+    pub start_up_code: OnceLock<Range<u64>>,
     /// How many times each has been added.
     stop_points: RwLock<BTreeMap<u64, u32>>,
 }
 
 impl CodeSpace {
     pub fn new(memory: Arc<Memory>, deterministic: bool) -> Self {
-        Self { memory, deterministic, ends_at_changes: false.into(), stop_points: RwLock::default() }
+        Self {
+            memory,
+            deterministic,
+            ends_at_changes: false.into(),
+            start_up_code: OnceLock::new(),
+            stop_points: RwLock::default(),
+        }
     }
 
     /// Whether a run that has seen this epoch has to end.

@@ -1,10 +1,12 @@
 //! Choosing the guest instructions of a trace: a straight run through branches and calls, within one page.
 
-use super::form::need;
+use super::form::{Class, need};
 use super::instruction::{Instruction, LONGEST, LOOKAHEAD};
 use crate::cpu::CodeSpace;
 
 pub const MAX_INSTRUCTIONS: usize = 60;
+/// Longer traces run faster, but the more branches come before an instruction, the less likely it is to run at all.
+const START_UP_BRANCHES: usize = 3;
 const MAX_BYTES: usize = 384;
 
 pub struct Source {
@@ -60,7 +62,8 @@ impl Source {
         let stop = code.first_stop_point(self.start + 1..end).unwrap_or(end);
         // So that an instruction that is cut off parses the same way each time.
         self.bytes[len..][..LOOKAHEAD].fill(0);
-        let mut ip = self.start;
+        let runs_once = code.start_up_code.get().is_some_and(|range| range.contains(&self.start));
+        let (mut ip, mut branches) = (self.start, if runs_once { START_UP_BRANCHES } else { limit });
         while self.instructions.len() < limit && ip < stop {
             let bytes = self.bytes[(ip - self.start) as usize..].first_chunk().expect("the buffer is padded");
             let instruction = self.instructions.push_mut(Instruction::interpreted(ip));
@@ -70,7 +73,8 @@ impl Source {
                 self.instructions.pop();
                 return;
             }
-            if !instruction.class.continues() || self.volatile && instruction.class.ends_block() {
+            branches -= usize::from(instruction.class == Class::Branch);
+            if branches == 0 || !instruction.class.continues() || self.volatile && instruction.class.ends_block() {
                 return;
             }
         }

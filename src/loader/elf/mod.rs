@@ -67,6 +67,10 @@ pub fn load(world: &Arc<World>, program: &Program, invocation: &Invocation) -> R
     let libraries = width.pick(0..mappings_end, segments::low_library_area(&executable));
     let role = Role::Interpreter { below: libraries.end };
     let interpreter = program.interpreter.as_ref().map(|file| segments::map(&machine, file, role)).transpose()?;
+    // musl's is also its C library, whose hot functions lose a few percent by this.
+    if let Some(linker) = &interpreter {
+        machine.code.start_up_code.get_or_init(|| linker.base..linker.base + linker.size);
+    }
 
     let auxiliary = auxiliary::describe(&program.executable.elf, &executable, interpreter.as_deref());
     let initial_stack = stack::fill(&machine, &program.executable, &stack, invocation, auxiliary)?;
