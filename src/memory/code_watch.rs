@@ -87,8 +87,12 @@ impl Memory {
             }
             let mut added = false;
             region.range().step_by(PAGE_SIZE as usize).for_each(|page| added |= state.code.watched.insert(page));
-            let mut protect = || self.produce_deferred(state, &region.range()).and(self.mirror(state, region.range()));
-            !added || protect().inspect_err(|_| self.unwatch_code(state, &region.range())).is_ok()
+            if !added {
+                return true;
+            }
+            let range = region.range();
+            let protected = self.produce_deferred(state, &range).and_then(|()| self.mirror(state, range.clone()));
+            protected.inspect_err(|_| self.unwatch_code(state, &range)).is_ok()
         })
     }
 
