@@ -10,7 +10,6 @@ import hashlib
 import json
 import os
 import re
-import shlex
 import shutil
 import statistics
 import subprocess
@@ -144,9 +143,7 @@ def peak_megabytes(command: list[str | Path]) -> float:
 
 
 def compare(job: Job, options: argparse.Namespace) -> tuple[dict[str, float], str]:
-    prefixes = runners(
-        job, [str(options.premain.resolve()), *shlex.split(options.command), *options.option], not options.no_qemu
-    )
+    prefixes = runners(job, [str(options.premain.resolve()), "run", *options.option], not options.no_qemu)
     commands = {name: [*prefix, *job.command] for name, prefix in prefixes.items()}
     rounds = [{name: measure(line) for name, line in commands.items()} for _ in range(options.runs * job.repeat)]
     if len({outcome for results in rounds for _, outcome in results.values()}) > 1:
@@ -168,7 +165,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for 'GROUP NAME'")
     parser.add_argument("--premain", type=Path, default=ROOT / "target/release/premain")
-    parser.add_argument("--command", default="run", help="such as 'trace -o /dev/null'")
     parser.add_argument("--option", action="append", default=[], help="an option for `premain run`")
     parser.add_argument("--runs", type=int, default=3, help="the median of this many counts")
     parser.add_argument("--scale", type=int, default=1, help="1 is about a second natively")
