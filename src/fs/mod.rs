@@ -11,6 +11,7 @@ mod defaults;
 mod listing;
 mod mount;
 mod operations;
+pub mod pinned;
 mod refusals;
 mod resolve;
 mod share;
@@ -22,7 +23,8 @@ use std::path::{Path, PathBuf};
 pub use defaults::{ViewError, ViewOptions};
 pub use listing::Entry;
 pub use mount::Mount;
-pub use operations::{OpenFile, descriptor_path, made_up_inode};
+pub use operations::{OpenFile, made_up_inode};
+pub use pinned::descriptor_path;
 pub use refusals::Refusal;
 pub use resolve::{Follow, Location, Place};
 pub use rustix::fs::{FileType, Mode, OFlags, RenameFlags, Stat, Timestamps};
@@ -99,7 +101,7 @@ impl FileView {
     }
 
     /// Whether a share lies strictly beneath `path`, which makes `path` a folder whatever the host has there.
-    fn is_ancestor(&self, path: &Path) -> bool {
+    pub fn is_ancestor(&self, path: &Path) -> bool {
         self.shares.iter().any(|share| strip_folder(&share.guest, path).is_some_and(|rest| !is_empty(rest)))
     }
 
@@ -122,13 +124,15 @@ fn join(folder: &Path, rest: &Path) -> PathBuf {
 }
 
 /// `Path::strip_prefix` for paths in normal form. Every look-up does this for every share, so it compares bytes.
+#[inline]
 fn strip_folder<'p>(path: &'p Path, folder: &Path) -> Option<&'p Path> {
     use std::os::unix::ffi::OsStrExt;
     let folder = folder.as_os_str().as_bytes();
-    let rest = match path.as_os_str().as_bytes().strip_prefix(folder)? {
+    let (start, rest) = path.as_os_str().as_bytes().split_at_checked(folder.len())?;
+    let rest = match rest {
         [b'/', rest @ ..] => rest,
-        rest if rest.is_empty() || folder == b"/" => rest,
+        rest if rest.is_empty() || folder.len() == 1 => rest,
         _ => return None,
     };
-    Some(Path::new(std::ffi::OsStr::from_bytes(rest)))
+    (start.last() == folder.last() && start == folder).then(|| Path::new(std::ffi::OsStr::from_bytes(rest)))
 }

@@ -1,7 +1,7 @@
 //! What a guest can do to a path. Each operation fails as its Linux system call would.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use super::resolve::{Purpose, is_plain};
 use super::share::Root;
 use super::{
     Errno, FileType, FileView, Follow, Location, Mode, OFlags, Place, RenameFlags, Result, SIMULATED, Stat, Timestamps,
-    beneath,
+    beneath, pinned,
 };
 
 /// A file or folder that the guest has opened.
@@ -30,11 +30,6 @@ impl OpenFile {
     pub fn into_file(self) -> Result<std::fs::File> {
         self.fd.map(Into::into).ok_or(Errno::ISDIR)
     }
-}
-
-/// A host path for exactly the file behind `file`, for the calls that take no `O_PATH` descriptor.
-pub fn descriptor_path(file: &impl AsFd) -> String {
-    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
 }
 
 /// `mkdir a/` and its kin act on the name `a`.
@@ -190,7 +185,7 @@ impl FileView {
     }
 
     pub fn chmod(&self, path: &Path, mode: Mode) -> Result<()> {
-        host::chmod(descriptor_path(&self.pin_to_change(path, Follow::Yes)?), mode)
+        pinned::set_mode(self.pin_to_change(path, Follow::Yes)?.as_fd(), mode)
     }
 
     pub fn utimes(&self, path: &Path, times: &Timestamps, follow: Follow) -> Result<()> {
@@ -200,8 +195,9 @@ impl FileView {
 
     /// An `O_PATH` descriptor of a file that the guest may change, for host calls that would follow a link.
     pub fn pin_to_change(&self, path: &Path, follow: Follow) -> Result<OwnedFd> {
-        let place = self.place_to_change(path, follow)?;
-        beneath::open(place.folder(), place.name(), OFlags::PATH | OFlags::NOFOLLOW, Mode::empty())
+        let flags = if follow == Follow::Yes { OFlags::PATH } else { OFlags::PATH | OFlags::NOFOLLOW };
+        let file = self.open(path, flags, Mode::empty())?;
+        file.fd.filter(|_| !file.read_only).ok_or_else(|| self.refuse_write(&file.path))
     }
 
     /// The place of an existing file whose contents or attributes are to change.

@@ -32,7 +32,7 @@ pub enum Location<'v> {
     Host(Place<'v>),
     /// A folder that exists only because shares lie beneath it.
     Ancestor(PathBuf),
-    /// A path in `/proc` or `/dev`, resolved only as far as the top of that tree.
+    /// A path in `/proc` or `/dev`, in which no link of that tree has been followed.
     Simulated(PathBuf),
 }
 
@@ -140,21 +140,24 @@ impl FileView {
             Root::Entry { folder, name } if is_empty(rest) => (Folder::Root(folder.as_fd()), name.as_os_str()),
             Root::Entry { .. } => return Err(Errno::NOTDIR),
             Root::Folder(root) => {
-                let folder = match rest.parent().filter(|parent| !is_empty(parent)) {
-                    Some(parent) => {
-                        Folder::Opened(beneath::open(root.as_fd(), parent, beneath::FOLDER, Mode::empty())?)
+                let rest = rest.as_os_str().as_bytes();
+                match memchr::memrchr(b'/', rest) {
+                    Some(slash) => {
+                        let parent = Path::new(OsStr::from_bytes(&rest[..slash]));
+                        let folder = beneath::open(root.as_fd(), parent, beneath::FOLDER, Mode::empty())?;
+                        (Folder::Opened(folder), OsStr::from_bytes(&rest[slash + 1..]))
                     }
-                    None => Folder::Root(root.as_fd()),
-                };
-                (folder, rest.file_name().unwrap_or(OsStr::new(".")))
+                    None => (Folder::Root(root.as_fd()), OsStr::from_bytes(if rest.is_empty() { b"." } else { rest })),
+                }
             }
         };
         let pinned = is_ancestor || is_empty(rest);
         Ok(Place { folder, name: name.to_owned(), path: path.to_owned(), read_only: share.read_only, pinned })
     }
 
-    /// Visits one component at a time. `reached` is always free of links, and each step starts again from a share's
-    /// root, so a folder that is moved meanwhile cannot carry the walk outside.
+    /// Takes the names up to the next dot in one stride, or one at a time while a link is among them. `reached` is
+    /// always free of links, and each step starts again from a share's root, so a folder that is moved meanwhile cannot
+    /// carry the walk outside.
     fn walk(&self, purpose: Purpose, path: &Path, follow: Follow) -> Result<Location<'_>> {
         if !path.is_absolute() {
             return Err(Errno::NOENT);
@@ -162,19 +165,28 @@ impl FileView {
         let mut reached = PathBuf::from("/");
         let mut pending = Vec::new();
         push_components(&mut pending, path);
-        let (mut links, mut through_system_link) = (0, false);
-        while let Some(name) = pending.pop() {
-            match name.as_bytes() {
-                b"." => continue,
-                b".." => {
+        let (mut links, mut through_system_link, mut link_ahead) = (0, false, false);
+        while let Some(name) = pending.last() {
+            let names = pending.iter().rev().take_while(|name| *name != "." && *name != "..");
+            let stride = names.take(if link_ahead { 1 } else { usize::MAX }).count();
+            if stride == 0 {
+                if name == ".." {
                     reached.pop();
-                    continue;
                 }
-                _ => reached.push(name),
-            }
-            if self.is_ancestor(&reached) || self.is_temporary_root(&reached) {
+                pending.pop();
                 continue;
             }
+            let mut next = reached.clone();
+            next.extend(pending.iter().rev().take(stride));
+            let is_known_folder = self.is_ancestor(&next) || self.is_temporary_root(&next);
+            let location = (!is_known_folder).then(|| self.locate_plain(&next));
+            if stride > 1 && matches!(location, Some(Err(Errno::LOOP | Errno::NOTDIR))) {
+                link_ahead = true;
+                continue;
+            }
+            reached = next;
+            pending.truncate(pending.len() - stride);
+            let Some(location) = location else { continue };
             let whole = |reached: &Path| pending.iter().rev().fold(reached.to_owned(), |path, name| path.join(name));
             // Looking along the system's own links for an optional setting, as Python does, deserves no hint.
             let note = |error: Errno| {
@@ -183,14 +195,14 @@ impl FileView {
                 }
                 error
             };
-            let place = match self.locate_plain(&reached).map_err(note) {
+            let place = match location.map_err(note) {
                 Ok(Location::Host(place)) if !pending.is_empty() || follow == Follow::Yes => place,
                 Ok(Location::Simulated(path)) => return Ok(Location::Simulated(whole(&path))),
                 result => return result,
             };
             match place.file_type() {
                 Ok(FileType::Symlink) => {
-                    links += 1;
+                    (links, link_ahead) = (links + 1, false);
                     if links > MAX_LINKS {
                         return Err(Errno::LOOP);
                     }

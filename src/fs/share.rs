@@ -123,7 +123,7 @@ fn unlock_folders(top: &Path) {
     while let Some(folder) = folders.pop() {
         // Descendants of the guest may still be running, and swapping folders for links.
         let Ok(handle) = beneath::open(CWD, &folder, beneath::FOLDER, Mode::empty()) else { continue };
-        let _ = rustix::fs::chmod(super::operations::descriptor_path(&handle), Mode::RWXU);
+        let _ = rustix::fs::chmod(super::descriptor_path(&handle), Mode::RWXU);
         let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
         folders.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()));
     }

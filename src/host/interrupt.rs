@@ -64,6 +64,7 @@ impl Interrupt {
 
     /// Runs a host call that may sleep, so that it fails with EINTR when the flag is raised.
     /// Returns `None` without calling if the flag is up already.
+    #[inline(always)]
     pub fn blocking<T>(&self, call: impl FnOnce() -> T) -> Option<T> {
         BLOCKING.set(true);
         let result = (!self.is_raised()).then(call);

@@ -61,7 +61,7 @@ impl Task {
         self.deliver_fault(fault)
     }
 
-    #[inline]
+    #[inline(always)]
     fn system_call(&mut self, abi: Width) -> Outcome<()> {
         let number = self.thread.cpu.gpr[reg::RAX] as u32;
         let error = |error: Errno| Some(-error.raw_os_error() as u64);
@@ -144,6 +144,9 @@ impl Task {
     }
 
     /// Makes a host call that may sleep, again and again until it ends for a reason that the guest should see.
+    ///
+    /// Inlined, as is all that it calls: a system call empties the processor's return predictor, so each frame costs.
+    #[inline(always)]
     pub fn blocking<T>(&self, mut call: impl FnMut() -> Result<T, Errno>) -> Outcome<T> {
         let mut begun = false;
         loop {

@@ -300,6 +300,7 @@ impl GuestThread {
     }
 
     /// Runs `wait` as a place where the thread can be frozen, then waits for its turn.
+    #[inline(always)]
     fn parked<T>(&self, wait: impl FnOnce() -> T) -> T {
         self.handle.parked.store(true, SeqCst);
         let result = wait();
@@ -352,6 +353,7 @@ impl GuestThread {
     /// Makes a host call that may sleep: an interrupt ends it with `EINTR`, possibly spuriously. Hold no lock.
     ///
     /// Other threads run meanwhile even in deterministic mode, so calls on regular files do not belong here.
+    #[inline(always)]
     pub fn blocking<T>(&self, call: impl FnOnce() -> Result<T, Errno>) -> Result<Result<T, Errno>, Stop> {
         let call = || self.handle.interrupt.blocking(call).unwrap_or(Err(Errno::INTR));
         let result = self.parked(|| match &self.handle.turns {

@@ -1,11 +1,12 @@
 //! Host system calls whose flags and structures pass through unchanged, in the x86-64 kernel's layout.
 //!
-//! None of them takes a path to resolve or a pointer inside a structure, so what they can touch is what their
+//! None of them takes a path to resolve or a guest's pointer inside a structure, so what they can touch is what their
 //! signatures say. Deciding whether a guest may make one is the caller's business.
 
 use std::ffi::CStr;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
+use linux_raw_sys::general::{__NR_getxattrat, __NR_listxattrat, xattr_args};
 use linux_raw_sys::ioctl as request;
 use rustix::io::{Errno, Result};
 
@@ -65,6 +66,11 @@ host_calls! {
     /// `name` is one component, or empty for `folder` itself. A link is never followed.
     fn statx(folder: BorrowedFd, name: &CStr, mask: u32, status: &mut [u8; 256]) =
         SYS_statx(folder, name, libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH, mask, status);
+    fn set_mode(file: BorrowedFd, mode: u32) = SYS_fchmodat2(file, c"", mode, libc::AT_EMPTY_PATH);
+    fn check_access(file: BorrowedFd, access: u32, flags: u32) =
+        SYS_faccessat2(file, c"", access, flags | libc::AT_EMPTY_PATH as u32);
+    fn getdents64(folder: BorrowedFd, records: &mut [u8]) =
+        SYS_getdents64(folder, records.as_mut_ptr() as usize, records.len());
     fn fstatfs(file: BorrowedFd, status: &mut [u64; 15]) = SYS_fstatfs(file, status);
     fn fallocate(file: BorrowedFd, mode: i32, offset: i64, len: i64) = SYS_fallocate(file, mode, offset, len);
     fn fadvise(file: BorrowedFd, offset: i64, len: i64, advice: i32) = SYS_fadvise64(file, offset, len, advice);
@@ -112,6 +118,25 @@ host_calls! {
     fn futex_wait(word: &[u8], expected: u32, timeout: &mut [i64; 2]) =
         SYS_futex(word, libc::FUTEX_WAIT, expected, timeout);
     fn futex_wake(word: &[u8], count: i32) = SYS_futex(word, libc::FUTEX_WAKE, count);
+}
+
+/// Needs Linux 6.13. `name` is one component, and a link is never followed.
+pub fn get_attribute(folder: BorrowedFd, name: &CStr, attribute: &CStr, value: &mut [u8]) -> Result<u64> {
+    let (folder, flags) = (folder.as_raw_fd(), libc::AT_SYMLINK_NOFOLLOW);
+    let to = xattr_args { value: value.as_mut_ptr() as u64, size: value.len() as u32, flags: 0 };
+    // SAFETY: the strings and the structure outlive the call, and the structure describes `value`.
+    checked(unsafe {
+        libc::syscall(__NR_getxattrat.into(), folder, name.as_ptr(), flags, attribute.as_ptr(), &to, size_of_val(&to))
+    })
+}
+
+/// As [`get_attribute`], for the names of all of them.
+pub fn list_attributes(folder: BorrowedFd, name: &CStr, names: &mut [u8]) -> Result<u64> {
+    let (folder, flags) = (folder.as_raw_fd(), libc::AT_SYMLINK_NOFOLLOW);
+    // SAFETY: the string and the buffer outlive the call, which is told the buffer's size.
+    checked(unsafe {
+        libc::syscall(__NR_listxattrat.into(), folder, name.as_ptr(), flags, names.as_mut_ptr(), names.len())
+    })
 }
 
 /// The `fcntl` commands that take and return plain numbers.

@@ -1,13 +1,13 @@
 //! Changing a file's mode, owner, times and size, and its extended attributes.
 
-use std::ffi::OsString;
+use std::ffi::{CStr, CString, OsString};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustix::fs::{self as host_fs, AtFlags, CWD, Gid, Uid, XattrFlags};
+use rustix::fs::{self as host_fs, AtFlags, Gid, Uid, XattrFlags};
 
-use crate::fs::{Mode, OFlags, Timestamps, descriptor_path};
+use crate::fs::{self, Location, Mode, Timestamps, descriptor_path, pinned};
 use crate::host::linux::calls as host;
 use crate::linux::abi::{
     Errno, Fd, Flags, Offset, Outcome, Ptr, SignedWord, Text, Time, Timespec, Timespec64, Timeval, c, require,
@@ -32,7 +32,7 @@ calls! {
 }
 
 const HERE: Fd = Fd::CURRENT_FOLDER;
-const USUAL_ATTRIBUTE: u64 = 256;
+const USUAL_ATTRIBUTE: usize = 256;
 const FOLLOW: u32 = 0;
 const NO_FOLLOW: u32 = c::AT_SYMLINK_NOFOLLOW;
 const PATH_FLAGS: u32 = c::AT_SYMLINK_NOFOLLOW | c::AT_EMPTY_PATH;
@@ -83,7 +83,7 @@ fn fchmodat(task: &mut Task, at: Fd, path: Text, mode: Flags) -> Outcome<()> {
 }
 
 fn fchmodat2(task: &mut Task, at: Fd, path: Text, mode: Flags, flags: Flags) -> Outcome<()> {
-    changing(task, at, path, flags, |file| host_fs::chmod(descriptor_path(&file), Mode::from_raw_mode(mode.0)))
+    changing(task, at, path, flags, |file| pinned::set_mode(file, Mode::from_raw_mode(mode.0)))
 }
 
 fn chown(task: &mut Task, path: Text, user: u32, group: u32) -> Outcome<()> {
@@ -111,7 +111,7 @@ fn set_times<T: Time>(task: &Task, at: Fd, path: Text, times: Option<[T; 2]>, fl
     let times = Timestamps { last_access, last_modification };
     require(path.0 != 0 || at != HERE, Errno::FAULT)?;
     let flags = Flags(flags.0 | if path.0 == 0 { c::AT_EMPTY_PATH } else { 0 });
-    changing(task, at, path, flags, |file| host_fs::utimensat(CWD, descriptor_path(&file), &times, AtFlags::empty()))
+    changing(task, at, path, flags, |file| pinned::set_times(file, &times))
 }
 
 fn utime(task: &mut Task, path: Text, times: Ptr<[SignedWord; 2]>) -> Outcome<()> {
@@ -169,42 +169,64 @@ impl Subject for Fd {
     }
 }
 
-/// Returns what `query` puts in a buffer, or with no buffer its length.
-fn query_attributes(
+/// Reads an attribute, or without a name the list of them. With no buffer it gives only the length.
+fn read_attribute(
     task: &Task,
-    (subject, flags): (impl Subject, u32),
+    (subject, flags): (impl Subject, Flags),
+    name: Option<&CStr>,
     (buffer, size): (Ptr, u64),
-    query: impl Fn(String, &mut [u8]) -> Result<usize, Errno>,
 ) -> Outcome {
-    let ask = |file: BorrowedFd| {
-        // Callers offer the largest size, mostly for attributes that do not exist, so the buffer starts small.
-        let attempt = |size: u64| {
-            let mut bytes = vec![0; size as usize];
-            query(descriptor_path(&file), &mut bytes).map(|length| (length as u64, bytes))
-        };
+    let ask = |query: &dyn Fn(&mut [u8]) -> Result<usize, Errno>| {
+        let deliver =
+            |bytes: &[u8]| if size == 0 { Ok(bytes.len() as u64) } else { task.put_bytes(buffer, size, bytes) };
         // A size of zero asks for the length, which rustix would cut to that of an empty buffer.
-        let room = if size == 0 { u64::MAX } else { size };
-        let (length, bytes) = match attempt(room.min(USUAL_ATTRIBUTE)) {
-            Err(Errno::RANGE) => attempt(room.min(c::XATTR_SIZE_MAX.into())),
-            result => result,
-        }?;
-        if size == 0 { Ok(length) } else { task.put_bytes(buffer, length, &bytes) }
+        let room = if size == 0 { usize::MAX } else { size as usize };
+        // Callers offer the largest size, mostly for attributes that do not exist, so the buffer starts small.
+        let usual = &mut [0; USUAL_ATTRIBUTE][..room.min(USUAL_ATTRIBUTE)];
+        match query(usual) {
+            Err(Errno::RANGE) => {
+                let mut large = vec![0; room.min(c::XATTR_SIZE_MAX as usize)];
+                let length = query(&mut large)?;
+                deliver(&large[..length])
+            }
+            length => deliver(&usual[..length?]),
+        }
     };
-    let open_flags = if flags == NO_FOLLOW { OFlags::PATH | OFlags::NOFOLLOW } else { OFlags::PATH };
-    subject.with(task, Flags(flags), |target| match target {
-        Target::Path(path) => ask(task.view().open(path, open_flags, Mode::empty())?.fd.ok_or(Errno::NOTSUP)?.as_fd()),
-        Target::File(file) if matches!(file.kind(), Kind::Host) => ask(file.as_fd()),
+    subject.with(task, flags, |target| match target {
+        Target::Path(path) => match task.view().locate(path, flags.follow())? {
+            Location::Host(place) => ask(&|bytes| place.read_attribute(name, bytes)),
+            Location::Ancestor(_) => Err(Errno::NOTSUP.into()),
+            Location::Simulated(_) => Err(fs::SIMULATED.into()),
+        },
+        Target::File(file) if matches!(file.kind(), Kind::Host) => ask(&|bytes| match name {
+            Some(name) => or_by_path(host_fs::fgetxattr(file, name, &mut *bytes), file, |path| {
+                host_fs::getxattr(path, name, bytes)
+            }),
+            None => or_by_path(host_fs::flistxattr(file, &mut *bytes), file, |path| host_fs::listxattr(path, bytes)),
+        }),
         _ => Err(Errno::NOTSUP.into()),
     })
 }
 
+/// The calls on extended attributes take no `O_PATH` descriptor.
+fn or_by_path<T>(
+    by_descriptor: Result<T, Errno>,
+    file: &impl AsFd,
+    by_path: impl FnOnce(String) -> Result<T, Errno>,
+) -> Result<T, Errno> {
+    match by_descriptor {
+        Err(Errno::BADF) => by_path(descriptor_path(file)),
+        result => result,
+    }
+}
+
 fn getxattr<S: Subject, const FLAGS: u32>(task: &mut Task, subject: S, name: Text, value: Ptr, size: u64) -> Outcome {
-    let name = name.read(task.memory())?;
-    query_attributes(task, (subject, FLAGS), (value, size), |path, bytes| host_fs::getxattr(path, &name, bytes))
+    let name = CString::new(name.read(task.memory())?.into_vec()).or(Err(Errno::INVAL))?;
+    read_attribute(task, (subject, Flags(FLAGS)), Some(&name), (value, size))
 }
 
 fn listxattr<S: Subject, const FLAGS: u32>(task: &mut Task, subject: S, names: Ptr, size: u64) -> Outcome {
-    query_attributes(task, (subject, FLAGS), (names, size), |path, bytes| host_fs::listxattr(path, bytes))
+    read_attribute(task, (subject, Flags(FLAGS)), None, (names, size))
 }
 
 /// The other namespaces grant capabilities and steer the host's security modules.
@@ -228,7 +250,10 @@ fn setxattr<S: Subject, const FLAGS: u32>(
     require(size <= c::XATTR_SIZE_MAX.into(), Errno::TOOBIG)?;
     let (name, value) = (changeable_attribute(task, name)?, task.memory().read_vec(value.address(), size)?);
     let set = |file: BorrowedFd| {
-        host_fs::setxattr(descriptor_path(&file), &name, &value, XattrFlags::from_bits_retain(how.0))
+        let how = XattrFlags::from_bits_retain(how.0);
+        or_by_path(host_fs::fsetxattr(file, &name, &value, how), &file, |path| {
+            host_fs::setxattr(path, &name, &value, how)
+        })
     };
     subject.with(task, Flags(FLAGS), |target| change_target(task, target, Flags(FLAGS), set))
 }

@@ -83,7 +83,7 @@ impl Segments {
 
 impl Task {
     /// Makes a host call on `file`, letting other threads run if it may sleep.
-    #[inline]
+    #[inline(always)]
     pub(super) fn transfer<T>(&self, file: &OpenFile, mut call: impl FnMut() -> Result<T, Errno>) -> Outcome<T> {
         if self.process.world.settings.deterministic && !self.may_sleep(file) {
             return Ok(call()?);
@@ -109,6 +109,7 @@ impl Task {
         outcome
     }
 
+    #[inline(always)]
     fn read_into(&self, file: &OpenFile, buffer: &mut [u8], offset: i64, flags: Flags) -> Outcome {
         let count = match file.kind() {
             Kind::MadeUpFolder => return Err(Errno::ISDIR.into()),
@@ -147,6 +148,7 @@ impl Task {
         Ok(count)
     }
 
+    #[inline(always)]
     fn write_from(&self, file: &OpenFile, bytes: &[u8], offset: i64, flags: Flags) -> Outcome {
         let write = |bytes: &[u8]| match (offset, ReadWriteFlags::from_bits_retain(flags.0)) {
             (CURRENT_POSITION, flags) if flags.is_empty() => host_io::write(file, bytes),

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use rustix::fs::{Access, AtFlags, CWD};
 
 use crate::fs::{self, Entry, FileType, RenameFlags};
+use crate::host::linux::calls as host;
 use crate::linux::abi::{Errno, Fd, Flags, Outcome, Ptr, Text, c, require};
 use crate::linux::files::{Kind, Node, OpenFile, Target};
 use crate::linux::task::Task;
@@ -26,7 +27,7 @@ fn mkdir(task: &mut Task, path: Text, mode: Flags) -> Outcome<()> {
 }
 
 fn mkdirat(task: &mut Task, at: Fd, path: Text, mode: Flags) -> Outcome<()> {
-    Ok(task.view().mkdir(&task.name_to_change(at, path, Errno::EXIST)?, task.creation_mode(mode.0))?)
+    task.on_name(at, path, Errno::EXIST, |path| task.view().mkdir(path, task.creation_mode(mode.0)))
 }
 
 fn mknod(task: &mut Task, path: Text, mode: Flags) -> Outcome<()> {
@@ -41,7 +42,7 @@ fn mknodat(task: &mut Task, at: Fd, path: Text, mode: Flags) -> Outcome<()> {
         c::S_IFCHR | c::S_IFBLK | c::S_IFDIR => return Err(Errno::PERM.into()),
         _ => return Err(Errno::INVAL.into()),
     };
-    let place = task.view().place_to_create(&task.name_to_change(at, path, Errno::EXIST)?)?;
+    let place = task.on_name(at, path, Errno::EXIST, |path| task.view().place_to_create(path))?;
     Ok(rustix::fs::mknodat(place.folder(), place.name(), kind, task.creation_mode(mode.0), 0)?)
 }
 
@@ -55,11 +56,10 @@ fn unlink(task: &mut Task, path: Text) -> Outcome<()> {
 
 fn unlinkat(task: &mut Task, at: Fd, path: Text, flags: Flags) -> Outcome<()> {
     flags.allow_only(c::AT_REMOVEDIR)?;
-    let path = task.name_to_change(at, path, Errno::ACCESS)?;
     if !flags.has(c::AT_REMOVEDIR) {
-        return Ok(task.view().unlink(&path)?);
+        return task.on_name(at, path, Errno::ACCESS, |path| task.view().unlink(path));
     }
-    task.view().rmdir(&path)?;
+    task.on_name(at, path, Errno::ACCESS, |path| task.view().rmdir(path))?;
     task.process.family.moves().fetch_add(1, SeqCst);
     Ok(())
 }
@@ -112,7 +112,7 @@ fn symlink(task: &mut Task, target: Text, path: Text) -> Outcome<()> {
 
 fn symlinkat(task: &mut Task, target: Text, at: Fd, path: Text) -> Outcome<()> {
     let target = target.read(task.memory())?;
-    Ok(task.view().symlink(Path::new(&target), &task.name_to_change(at, path, Errno::EXIST)?)?)
+    task.on_name(at, path, Errno::EXIST, |path| task.view().symlink(Path::new(&target), path))
 }
 
 fn list(task: &Task, folder: &OpenFile) -> Outcome<Vec<Entry>> {
@@ -163,7 +163,22 @@ fn getdents(task: &mut Task, fd: Fd, buffer: Ptr, size: u32) -> Outcome {
     read_entries(task, fd, buffer, size, task.width().bytes() as usize, false)
 }
 
+/// Whether the host's own records will do. Their positions need 64 bits, and they know nothing of mounts.
+fn host_can_list(task: &Task, folder: &OpenFile) -> bool {
+    task.width().is_64()
+        && !task.process.world.settings.deterministic
+        && matches!(folder.kind(), Kind::Host)
+        && matches!(*folder.description.listing.lock(), (None, 0))
+        && task.path_of(folder).is_some_and(|path| !task.view().is_ancestor(&path))
+}
+
 fn getdents64(task: &mut Task, fd: Fd, buffer: Ptr, size: u32) -> Outcome {
+    let folder = task.file(fd)?;
+    if host_can_list(task, &folder) {
+        return Ok(task
+            .memory()
+            .lend_mut(buffer.address(), size.into(), |to| host::getdents64(folder.as_fd(), to))??);
+    }
     read_entries(task, fd, buffer, size, size_of::<u64>(), true)
 }
 

@@ -268,7 +268,7 @@ fn faccessat2(task: &mut Task, at: Fd, path: Text, wanted: Flags, flags: Flags) 
     flags.allow_only(c::AT_EACCESS | c::AT_SYMLINK_NOFOLLOW | c::AT_EMPTY_PATH)?;
     let (access, identity) = (Access::from_bits_retain(wanted.0), AtFlags::from_bits_retain(flags.0 & c::AT_EACCESS));
     let ask_host = |file: std::os::fd::BorrowedFd, read_only: bool| {
-        rustix::fs::accessat(rustix::fs::CWD, fs::descriptor_path(&file), access, identity)?;
+        fs::pinned::check_access(file, access, identity)?;
         Ok(require(!(read_only && wanted.has(c::W_OK)), Errno::ROFS)?)
     };
     task.on_target(at, path, flags, |target| {

@@ -105,13 +105,25 @@ impl Task {
         Err(Errno::LOOP.into())
     }
 
-    /// The path, outside the simulated trees, of a name to be created, removed or renamed.
-    pub fn name_to_change(&self, at: Fd, path: Text, if_simulated: Errno) -> Outcome<PathBuf> {
-        let is_simulated = |path: &Path| matches!(self.view().locate(path, Follow::No), Ok(fs::Location::Simulated(_)));
+    /// Calls `operation` on the path of a name to be created or removed, which no simulated tree allows.
+    pub fn on_name<T>(
+        &self,
+        at: Fd,
+        path: Text,
+        if_simulated: Errno,
+        operation: impl Fn(&Path) -> fs::Result<T>,
+    ) -> Outcome<T> {
         self.on_target(at, path, Flags(c::AT_SYMLINK_NOFOLLOW), |target| match target {
-            Target::Path(path) if is_simulated(path) => Err(fs::SIMULATED.into()),
-            Target::Path(path) => Ok(path.clone()),
+            Target::Path(path) => Ok(operation(path)?),
             _ => Err(if_simulated.into()),
+        })
+    }
+
+    /// Such a path, outside the simulated trees, for the calls that take two.
+    pub fn name_to_change(&self, at: Fd, path: Text, if_simulated: Errno) -> Outcome<PathBuf> {
+        self.on_name(at, path, if_simulated, |path| match self.view().locate(path, Follow::No) {
+            Ok(fs::Location::Simulated(_)) => Err(fs::SIMULATED),
+            _ => Ok(path.to_owned()),
         })
     }
 }
