@@ -1,12 +1,16 @@
 // Small loops that each lean on one thing: `kernels NAME SCALE`.
+#define _FILE_OFFSET_BITS 64
+#include <dirent.h>
 #include <immintrin.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #ifdef _WIN32
 #include <process.h>
 #define LIBRARY_SUFFIX "dll"
+#define mkdir(path, mode) mkdir(path)
 #include <windows.h>
 #else
 #define LIBRARY_SUFFIX "so"
@@ -138,6 +142,45 @@ static unsigned system_calls(int scale) {
     return total;
 }
 
+// Adds up the size and the first byte of every file beneath a folder.
+static unsigned walk(const char *path) {
+    unsigned total = 0;
+    DIR *folder = opendir(path);
+    while (dirent *entry = readdir(folder)) {
+        char child[600];
+        struct stat status;
+        sprintf(child, "%s/%s", path, entry->d_name);
+        if (entry->d_name[0] == '.' || stat(child, &status) != 0) continue;
+        if (S_ISDIR(status.st_mode)) {
+            total += walk(child);
+        } else if (FILE *file = fopen(child, "rb")) {
+            total += status.st_size + fgetc(file);
+            fclose(file);
+        }
+    }
+    closedir(folder);
+    return total;
+}
+
+// The tree of 1,000 small files is made by the first run, and left for the others.
+static unsigned paths(int scale) {
+    char path[64];
+    struct stat status;
+    bool exists = stat("tree/9/9/9.txt", &status) == 0;
+    mkdir("tree", 0777);
+    for (int i = 0; i < 1000 && !exists; i++) {
+        sprintf(path, "tree/%d", i / 100), mkdir(path, 0777);
+        sprintf(path, "tree/%d/%d", i / 100, i / 10 % 10), mkdir(path, 0777);
+        sprintf(path, "tree/%d/%d/%d.txt", i / 100, i / 10 % 10, i % 10);
+        FILE *file = fopen(path, "wb");
+        fprintf(file, "%*d", i % 200, i);
+        fclose(file);
+    }
+    unsigned total = 0;
+    for (int round = 0; round < 50 * scale; round++) total += walk("tree");
+    return total;
+}
+
 static unsigned spawn(int scale) {
     char nothing[] = "nothing", *arguments[] = {self, nothing, nullptr};
     unsigned succeeded = 0;
@@ -245,7 +288,7 @@ int main(int count, char **arguments) {
         {"scalar", mandelbrot<double>}, {"x87", mandelbrot<long double>}, {"avx2", avx2}, {"calls", calls},
         {"malloc", allocate}, {"printf", format}, {"strings", strings}, {"qsort", sort}, {"exceptions", exceptions},
         {"syscalls", system_calls}, {"spawn", spawn}, {"jit", jit}, {"one-thread", one_thread},
-        {"two-threads", two_threads}, {"mappings", mappings}, {"modules", modules},
+        {"two-threads", two_threads}, {"mappings", mappings}, {"modules", modules}, {"paths", paths},
     };
     self = arguments[0];
     for (auto &kernel : kernels)

@@ -148,6 +148,33 @@ fn the_fallback_for_old_kernels_follows_no_link() {
 }
 
 #[test]
+fn attributes_are_those_of_a_link_and_never_of_its_target() {
+    let scene = Scene::new(&[]);
+    let label = |path: &str| rustix::fs::setxattr(scene.top.join(path), "user.label", b"set", rustix::fs::XattrFlags::empty());
+    // Where the file system has no attributes, both ways must still give its answer.
+    let expected = label("private/secret").and(label("work/Notes.txt")).map(|()| 3);
+    for read in [Place::read_attribute, Place::read_attribute_by_path] {
+        let length = |path: &str| match scene.view.locate(&scene.top.join(path), Follow::No).unwrap() {
+            Location::Host(place) => read(&place, Some(c"user.label"), &mut [0; 8]),
+            other => panic!("{other:?}"),
+        };
+        assert_eq!(length("work/Notes.txt"), expected);
+        assert!(length("work/relative").is_err());
+    }
+}
+
+#[test]
+fn a_stride_does_not_pass_a_link_a_file_or_a_mount() {
+    let scene = Scene::new(&["@/data:@/work/sub/mounted:ro"]);
+    symlink("../../private", scene.top.join("work/sub/out")).unwrap();
+    assert_eq!(scene.read("work/./sub/out/secret"), Err(Errno::NOENT));
+    assert_eq!(scene.read("work/./sub/inner/../inner"), Err(Errno::NOTDIR));
+    assert_eq!(scene.read("work/./missing/deeper/../../Notes.txt"), Err(Errno::NOENT));
+    assert_eq!(scene.read("work/./sub/mounted/../inner").unwrap(), "work/sub/inner");
+    assert_eq!(scene.open("work/./sub/mounted/table", OFlags::WRONLY).err(), Some(Errno::ROFS));
+}
+
+#[test]
 fn mounts_parse() {
     let expected = Mount { host: "a".into(), guest: Some("/b".into()), read_only: true };
     assert_eq!("a:/b:ro".parse(), Ok(expected));

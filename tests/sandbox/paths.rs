@@ -4,6 +4,8 @@
 
 use std::fs;
 
+use premain::Mount;
+
 use crate::{Sandbox, lines};
 
 const NOTHING: &str = "----------";
@@ -83,6 +85,18 @@ fn the_current_folder_and_a_writable_mount_allow_everything() {
         let everything = sandbox.variant.pick("fruwtahsmd", "frcwtahsmd");
         assert_eq!(sandbox.probe(&["文件 名.txt", "../other/文件.txt"]), [everything; 2], "{:?}", sandbox.variant);
         assert!(!sandbox.root.join("work/文件 名.txt").exists() && !sandbox.root.join("other/文件.txt").exists());
+    }
+}
+
+#[test]
+fn a_folder_lists_the_mounts_in_it_and_not_what_they_hide() {
+    for sandbox in Sandbox::each().filter(|sandbox| !sandbox.variant.is_windows) {
+        fs::create_dir_all(sandbox.root.join("work/covered/hidden")).unwrap();
+        let mount = |name| Mount { host: sandbox.root.join("other"), guest: Some(sandbox.root.join(name)), read_only: true };
+        let program = sandbox.program("linux_list").mount(mount("work/covered")).mount(mount("work/added"));
+        let output = program.args([".", "covered", ".."]).output().unwrap();
+        let expected = [".|..|absolute|added|covered|up|文件 名.txt|", ".|..|文件.txt|", ".|..|other|read only|work|"];
+        assert_eq!(lines(&output.stdout), expected, "{:?}", sandbox.variant);
     }
 }
 
