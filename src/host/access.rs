@@ -83,14 +83,24 @@ pub unsafe fn store(at: usize, size: usize, value: u64) -> bool {
 /// See the module.
 #[inline]
 pub unsafe fn copy(to: usize, from: usize, len: usize) -> bool {
-    /// `rep movsb` takes longer to start than this many bytes take one word at a time.
-    const SHORT: usize = 64;
+    /// `rep movsb` takes longer to start than this many bytes take one vector at a time.
+    const SHORT: usize = 256;
+    const VECTOR: usize = 16;
     if len > SHORT {
         return attempt!("rep movsb", inout("rdi") to => _, inout("rsi") from => _, inout("rcx") len => _);
     }
     let mut done = 0;
+    while len - done >= VECTOR {
+        let vector: std::arch::x86_64::__m128i;
+        if !(attempt!("movups {0}, [{1}]", out(xmm_reg) vector, in(reg) from + done)
+            && attempt!("movups [{1}], {0}", in(xmm_reg) vector, in(reg) to + done))
+        {
+            return false;
+        }
+        done += VECTOR;
+    }
     for size in [8, 4, 2, 1] {
-        while len - done >= size {
+        if len - done >= size {
             // SAFETY: the caller vouches for both ranges.
             if !unsafe { load(from + done, size).is_some_and(|value| store(to + done, size, value)) } {
                 return false;

@@ -13,6 +13,8 @@ impl Function {
         mut pc: u64,
         registers: &Registers,
     ) -> Option<(Registers, [u64; 16])> {
+        // Most frames are not in an epilogue, which shows before anything has to be copied.
+        EpilogueStep::decode(reader, pc)?;
         let mut gpr = registers.gpr;
         let mut slots = [0; 16];
         for index in 0..=gpr.len() + 1 {

@@ -46,6 +46,7 @@ pub trait Reader {
 }
 
 impl Reader for Memory {
+    #[inline]
     fn bytes<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         self.read(address).ok()
     }

@@ -34,15 +34,13 @@ impl FunctionTable {
         let (mut low, mut high) = (0, self.count);
         while low < high {
             let middle = low + (high - low) / 2;
-            let function = self.entry(reader, middle)?;
-            if address < function.begin {
+            let begin = reader.u32(self.entries.wrapping_add(u64::from(middle) * Function::SIZE))?;
+            if address < self.base.wrapping_add(begin.into()) {
                 high = middle;
-            } else if address >= function.end {
-                low = middle + 1;
             } else {
-                return function.direct(reader);
+                low = middle + 1;
             }
         }
-        None
+        self.entry(reader, low.checked_sub(1)?).filter(|function| address < function.end)?.direct(reader)
     }
 }

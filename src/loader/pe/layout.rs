@@ -55,6 +55,8 @@ sparse_struct! {
         static_tls: Ptr<Word> = (0x2c, 0x58),
         peb: Ptr<Peb> = (0x30, 0x60),
         last_error: u32 = (0x34, 0x68),
+        /// In the place of user32's reserved words.
+        c_runtimes: Word = (0x44, 0x80),
         locale: u32 = (0xc4, 0x108),
         /// Words that Windows sets aside. The built-in C++ runtime keeps its state there.
         system_reserved: Word = (0x10c, 0x190),
@@ -89,6 +91,8 @@ sparse_struct! {
         subsystem: u32 = (0xb4, 0x128),
         subsystem_major_version: u32 = (0xb8, 0x12c),
         subsystem_minor_version: u32 = (0xbc, 0x130),
+        /// In the place of GDI's handle buffer.
+        c_runtimes: Word = (0xc4, 0x140),
         session_id: u32 = (0x1d4, 0x2c0),
     }
 

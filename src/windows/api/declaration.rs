@@ -83,11 +83,11 @@ impl Export {
     /// Appends the position-independent code of a function, whose index in [`all_exports`] is `number`.
     /// Its length varies. In a 64-bit guest it never moves the stack pointer, so it needs no unwind data.
     /// If `traced` it has no shortcut, so that every call reaches the host.
-    pub fn write_stub(&self, number: u32, width: Width, traced: bool, code: &mut Vec<u8>) {
+    pub fn write_stub(&self, number: u32, dll: &str, width: Width, traced: bool, code: &mut Vec<u8>) {
         const RET: u8 = 0xc3;
         const RET_AND_POP: u8 = 0xc2;
         if !traced {
-            code.extend(super::shortcuts::shortcut(self.name, width));
+            code.extend(super::shortcuts::shortcut(self.name, dll, width));
         }
         code.extend(host_call_instruction(number));
         match (self.body, width) {

@@ -1,5 +1,6 @@
 //! `errno`: how functions report it, what Windows errors become, its messages, and the invalid-parameter handler.
 
+use super::exposed::PerThread;
 use super::pure::unit::{Unit, units};
 use super::runtime::{Buffer, Crt};
 use super::text::{self, Capacity};
@@ -225,7 +226,7 @@ impl Return for Code {
 }
 
 fn address<const INDEX: u64>(thread: &mut Thread) -> Result<Ptr<i32>> {
-    Ok(Crt::of(thread)?.buffer(Buffer::Errors, 8)?.byte_add(4 * INDEX))
+    Ok(PerThread::errors(Crt::of(thread)?.per_thread(thread), thread.width()).byte_add(4 * INDEX).cast())
 }
 
 fn get<const INDEX: u64>(thread: &mut Thread, out: Ptr<i32>) -> Result<Code> {

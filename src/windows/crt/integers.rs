@@ -1,6 +1,7 @@
 //! Integer arithmetic and random numbers from `<stdlib.h>`.
 
 use super::errors::{Code, DONE, require};
+use super::exposed::PerThread;
 use super::runtime::Crt;
 use super::{CRT, UCRT};
 use crate::machine::{Crash, Stop};
@@ -75,15 +76,19 @@ fn divide_64(thread: &mut Thread, result: Ptr<[i64; 2]>, dividend: i64, divisor:
     Ok(result)
 }
 
+fn seed_field(thread: &mut Thread) -> Result<Ptr<u32>> {
+    Ok(PerThread::seed(Crt::of(thread)?.per_thread(thread), thread.width()))
+}
+
 fn seed(thread: &mut Thread, seed: u32) -> Result<()> {
-    Crt::of(thread).map(|crt| crt.random.set(seed))
+    Ok(seed_field(thread)?.write(thread.memory(), seed.wrapping_sub(1))?)
 }
 
 /// Programs depend on this very sequence.
 fn random(thread: &mut Thread) -> Result<u32> {
-    let state = &Crt::of(thread)?.random;
-    state.set(state.get().wrapping_mul(214_013).wrapping_add(2_531_011));
-    Ok(state.get() >> 16 & 0x7fff)
+    let state =
+        seed_field(thread)?.read(thread.memory())?.wrapping_add(1).wrapping_mul(214_013).wrapping_add(2_531_011);
+    seed(thread, state).map(|()| state >> 16 & 0x7fff)
 }
 
 fn secure_random(thread: &mut Thread, out: Ptr<[u8; 4]>) -> Result<Code> {

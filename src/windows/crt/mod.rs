@@ -14,6 +14,7 @@ mod double_byte;
 mod environment;
 mod errors;
 mod exit;
+mod exposed;
 mod files;
 mod formatted;
 mod integers;

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::exposed::PerProcess;
 use super::variables::Variables;
 use super::{allocator, calendar, descriptor, exit, locale, locks, stream};
 use crate::memory::Ptr;
@@ -75,8 +76,6 @@ pub struct Settings {
 /// Memory of the runtime's that a function returns a pointer to. Each thread has its own.
 #[derive(Clone, Copy)]
 pub enum Buffer {
-    /// `errno`, then `_doserrno`.
-    Errors,
     Time,
     TimeText,
     Digits,
@@ -92,7 +91,6 @@ pub struct Crt {
     runtime: Arc<Runtime>,
     process: Arc<Process>,
     buffers: RefCell<[(Ptr, u64); Buffer::LocaleName as usize + 1]>,
-    pub random: Cell<u32>,
     /// Where `strtok`, `wcstok` and `_mbstok` go on.
     pub tokens: [Cell<u64>; 3],
     pub invalid_parameter_handler: Cell<u64>,
@@ -142,7 +140,6 @@ impl Crt {
             runtime,
             process,
             buffers: RefCell::default(),
-            random: Cell::new(1),
             tokens: Default::default(),
             invalid_parameter_handler: Cell::new(0),
             own_locale: locale::Own::default(),
@@ -197,6 +194,8 @@ impl Runtime {
         // Not left to the DLL's entry point, since ntdll and user32 lend functions without loading it.
         locks::initialize(thread, &runtime)?;
         locale::select::initialize(thread, &runtime)?;
+        let streams = PerProcess::streams(runtime.per_process(thread), thread.width());
+        streams.write(thread.memory(), runtime.variables.streams)?;
         Ok(runtime)
     }
 

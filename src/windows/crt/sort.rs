@@ -20,6 +20,9 @@ pub const FAMILY: Family = exports! { cdecl in CRT:
 
 /// Ranges of up to this many elements are sorted by selection.
 const SHORT: u64 = 8;
+/// Two of the variables of `sort_step`.
+const LOW_END: u64 = 11;
+const HIGH_END: u64 = 12;
 
 struct Array<'a> {
     task: &'a mut Task,
@@ -46,24 +49,18 @@ impl<'a> Array<'a> {
         Ok((result as i32).cmp(&0))
     }
 
+    /// The arguments of a guest routine, which begin with three of its own.
+    fn variables(&self, [a, b, c]: [u64; 3]) -> [u64; HIGH_END as usize + 1] {
+        let (has_context, context) = (self.context.is_some().into(), self.context.unwrap_or_default().address());
+        [0, 0, 0, 0, a, b, c, self.size, self.compare.address(), has_context, context, 0, 0]
+    }
+
     /// Runs `sort_step`, the guest routine after the stub's `ret`. It sorts a short range. A long one it splits, and
     /// then this returns the last index of the lower part and the first of the upper; what lies between is in place.
     async fn step(&mut self, first: u64, last: u64) -> Result<Option<(u64, u64)>> {
-        const FIRST_VARIABLE: usize = 4;
-        const LOW_END: u64 = 11;
-        const HIGH_END: u64 = 12;
         let pivot = (last - first >= SHORT).then(|| self.element(first + (last - first).div_ceil(2)));
-        let variables = [
-            self.element(first).address(),
-            self.element(last).address(),
-            pivot.unwrap_or_default().address(),
-            self.size,
-            self.compare.address(),
-            self.context.is_some().into(),
-            self.context.unwrap_or_default().address(),
-        ];
-        let mut arguments = [0; HIGH_END as usize + 1];
-        arguments[FIRST_VARIABLE..][..variables.len()].copy_from_slice(&variables);
+        let arguments =
+            self.variables([self.element(first), self.element(last), pivot.unwrap_or_default()].map(Ptr::address));
         let (routine, width, mut stack) = (self.task.cpu.rip + 1, self.task.width(), 0);
         self.task.call_with(routine, &arguments, |cpu| stack = cpu.stack_pointer() + width.bytes()).await?;
         let index = |slot: u64| -> Result<u64> {
@@ -112,17 +109,11 @@ async fn binary_search<const CONTEXT: bool>(
     compare: Ptr,
     context: Ptr,
 ) -> Result<Ptr> {
-    let mut array = Array::new(task, base, count.0, size.0, compare, CONTEXT.then_some(context))?;
-    let (mut start, mut end) = (0, count.0);
-    while start < end {
-        let middle = start + (end - start - 1) / 2;
-        match array.order_of(key, middle).await? {
-            Ordering::Less => end = middle,
-            Ordering::Equal => return Ok(array.element(middle)),
-            Ordering::Greater => start = middle + 1,
-        }
-    }
-    Ok(Ptr::NULL)
+    let array = Array::new(task, base, count.0, size.0, compare, CONTEXT.then_some(context))?;
+    let arguments = array.variables([base.address(), count.0, key.address()]);
+    let search_loop = task.cpu.rip + 1;
+    let found = task.call(search_loop, &arguments).await?;
+    Ok(Ptr::new(task.width().truncate(found)))
 }
 
 async fn linear_search<const APPEND: bool, const CONTEXT: bool>(

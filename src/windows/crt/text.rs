@@ -20,6 +20,8 @@ pub type Capacity = Word;
 pub const UNLIMITED: u64 = u64::MAX;
 /// Units that are copied out at a time.
 pub const CHUNK: usize = 128;
+/// Most strings end within this many.
+const FIRST_CHUNK: u64 = 48;
 
 pub fn advance<U: Unit>(text: Ptr<U>, units: u64) -> Ptr<U> {
     text.byte_add(units.wrapping_mul(U::SIZE))
@@ -47,7 +49,7 @@ pub fn scan<U: Unit>(
     let (mut buffer, mut done) = ([U::NUL; CHUNK], 0);
     while done < limit {
         let at = advance(text, done);
-        let chunk = &mut buffer[..safe_count(at, limit - done)];
+        let chunk = &mut buffer[..safe_count(at, (limit - done).min(done + FIRST_CHUNK))];
         memory.read_bytes(at.address(), chunk.as_mut_bytes())?;
         if let Some(index) = find(chunk) {
             return Ok(done + index as u64);
@@ -66,12 +68,23 @@ pub fn length<U: Unit>(memory: &Memory, text: Ptr<U>, limit: u64) -> Result<u64,
 #[inline]
 pub fn read_short<U: Unit>(memory: &Memory, text: Str<U>) -> Result<SmallVec<[U; CHUNK]>, PageFault> {
     let mut units = SmallVec::new();
-    scan(memory, text.0, UNLIMITED, |chunk| {
+    append(memory, text, UNLIMITED, &mut units).map(|()| units)
+}
+
+/// Appends at most `limit` units of a string.
+#[inline]
+pub fn append<U: Unit>(
+    memory: &Memory,
+    text: Str<U>,
+    limit: u64,
+    to: &mut SmallVec<impl smallvec::Array<Item = U>>,
+) -> Result<(), PageFault> {
+    let take = |chunk: &[U]| {
         let end = U::find(chunk, U::NUL);
-        units.extend_from_slice(&chunk[..end.unwrap_or(chunk.len())]);
+        to.extend(chunk[..end.unwrap_or(chunk.len())].iter().copied());
         end
-    })?;
-    Ok(units)
+    };
+    scan(memory, text.0, limit, take).map(drop)
 }
 
 /// Null reads as empty.

@@ -82,7 +82,7 @@ async fn return_addresses(task: &mut Task, limit: usize) -> Result<Vec<u64>> {
         let mut walk = Walk::from_caller(task)?;
         while addresses.len() < limit {
             match walk.step(task).await? {
-                Step::Frame(frame) => addresses.push(frame.registers.rip),
+                Step::Frame => addresses.push(walk.frame.registers.rip),
                 Step::Link(_) => {}
                 Step::End | Step::Lost => break,
             }

@@ -159,19 +159,23 @@ impl Image {
     }
 
     fn array<const N: usize>(&self, offset: usize) -> [u8; N] {
-        std::array::from_fn(|index| self.bytes[offset + index])
+        *self.bytes[offset..].first_chunk().expect("the field is in the structure")
     }
 
     fn word(&self, offset: usize) -> u64 {
         self.width.truncate(u64::from_le_bytes(self.array(offset)))
     }
 
+    #[inline]
     fn put(&mut self, offset: usize, bytes: &[u8]) {
         self.bytes[offset..][..bytes.len()].copy_from_slice(bytes);
     }
 
+    #[inline]
     fn set(&mut self, offset: usize, size: usize, value: u64) {
-        self.put(offset, &value.to_le_bytes()[..size]);
+        let bytes = value.to_le_bytes();
+        // A constant size spares the registers a call of `memcpy` each.
+        if size == bytes.len() { self.put(offset, &bytes) } else { self.put(offset, &bytes[..size]) }
     }
 
     fn parts(&self) -> Parts {

@@ -1,7 +1,7 @@
 //! 64-bit frames: the search for a handler and the unwind, both driven by the functions' unwind tables.
 
 use super::dispatch::Search;
-use super::link::{Link, kind, push, push_context};
+use super::link::{Link, kind, push, push_context, reserve};
 use super::record::{Exception, Record, code, disposition, flag};
 use super::unhandled::abandon;
 use super::walk::{StackFrame, Step, Walk};
@@ -34,7 +34,7 @@ guest_struct! {
 }
 
 /// `UNWIND_HISTORY_TABLE` is a cache of look-ups. Handlers only pass it on, but some want it to be there.
-type History = [u64; 27];
+const HISTORY_SIZE: u64 = 216;
 
 /// One pass over the stack, with the structures that it lends to each handler.
 struct Pass {
@@ -44,7 +44,7 @@ struct Pass {
     /// Changes with every frame.
     context: Ptr<Context>,
     dispatcher: Ptr<DispatcherContext>,
-    history: Ptr<History>,
+    history: Ptr,
     target_ip: u64,
 }
 
@@ -53,7 +53,8 @@ impl Pass {
         let cpu = task.cpu.clone();
         let context = push_context(task, &cpu)?;
         exception.context = exception.context.non_null().unwrap_or(context);
-        let (dispatcher, history) = (push(task, DispatcherContext::default())?, push(task, History::default())?);
+        let (dispatcher, history) = (push(task, DispatcherContext::default())?, reserve(&mut task.cpu, HISTORY_SIZE));
+        task.memory().write(history.address(), [0u8; HISTORY_SIZE as usize])?;
         Ok(Self { kind, exception, context, dispatcher, history, target_ip })
     }
 
@@ -100,10 +101,10 @@ pub async fn search(task: &mut Task, exception: Exception) -> Result<Search> {
                 Record::change_flags(exception.record, task.memory(), flag::NESTED_CALL, 0)?;
             }
             Step::Link(link) => cxx::on_search(task, 0, &link, exception).await?,
-            Step::Frame(frame) if pass.concerns(&frame) => {
+            Step::Frame if pass.concerns(&walk.frame) => {
                 Context::set_registers(pass.context, task.memory(), &walk.registers)?;
-                let answer = pass.call_handler(task, &frame).await?;
-                if frame.establisher == nested_until {
+                let answer = pass.call_handler(task, &walk.frame).await?;
+                if walk.frame.establisher == nested_until {
                     Record::change_flags(exception.record, task.memory(), 0, flag::NESTED_CALL)?;
                 }
                 match answer {
@@ -112,7 +113,7 @@ pub async fn search(task: &mut Task, exception: Exception) -> Result<Search> {
                     _ => return Ok(Search::InvalidDisposition),
                 }
             }
-            Step::Frame(_) => {}
+            Step::Frame => {}
         }
     }
 }
@@ -126,8 +127,8 @@ pub async fn unwind(task: &mut Task, target: u64, target_ip: u64, record: Record
     let record = push(task, record)?;
     let pass = Pass::new(task, kind::UNWIND, Exception { record, context: Ptr::NULL }, target_ip)?;
     loop {
-        let mut frame = match walk.step(task).await? {
-            Step::Frame(frame) => frame,
+        let frame = match walk.step(task).await? {
+            Step::Frame => &mut walk.frame,
             Step::Link(link) => {
                 cxx::on_unwind(task, &link).await?;
                 continue;
@@ -139,15 +140,15 @@ pub async fn unwind(task: &mut Task, target: u64, target_ip: u64, record: Record
             return if is_longjmp { Ok(pass.exception) } else { Err(abandon(task, code::BAD_STACK)) };
         }
         let is_target = frame.establisher == target;
-        if is_target || pass.concerns(&frame) {
+        if is_target || pass.concerns(frame) {
             frame.registers.gpr[reg::RAX] = result;
             Context::set_registers(pass.context, task.memory(), &frame.registers)?;
         }
-        if pass.concerns(&frame) {
+        if pass.concerns(frame) {
             let extra = if is_target { flag::TARGET_UNWIND } else { 0 }
                 | if frame.collided { flag::COLLIDED_UNWIND } else { 0 };
             Record::change_flags(record, task.memory(), flags | extra, u32::MAX)?;
-            if pass.call_handler(task, &frame).await? != disposition::CONTINUE_SEARCH {
+            if pass.call_handler(task, frame).await? != disposition::CONTINUE_SEARCH {
                 return Err(abandon(task, code::INVALID_DISPOSITION));
             }
         }

@@ -103,7 +103,7 @@ pub fn chain_head(thread: &Thread) -> Ptr<Word> {
 }
 
 /// Lowers the stack pointer past `size` bytes.
-fn reserve<T>(cpu: &mut Cpu, size: u64) -> Ptr<T> {
+pub fn reserve<T>(cpu: &mut Cpu, size: u64) -> Ptr<T> {
     const ALIGNMENT: u64 = 16;
     cpu.set_gpr(reg::RSP, cpu.stack_pointer().wrapping_sub(size) & !(ALIGNMENT - 1));
     Ptr::new(cpu.stack_pointer())

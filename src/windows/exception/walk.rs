@@ -1,6 +1,7 @@
 //! Walking a 64-bit stack, through the places where built-in functions have called guest code.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::Context;
 use super::frames::DispatcherContext;
@@ -8,20 +9,27 @@ use super::link::{Link, kind};
 use super::stack::Stack;
 use super::{cxx, tables};
 use crate::cpu::reg;
-use crate::image::unwind_x64::{Function, Handler, Registers};
-use crate::memory::Ptr;
+use crate::image::unwind_x64::{Function, FunctionTable, Handler, Registers};
+use crate::machine::Module;
+use crate::memory::{Memory, Ptr};
 use crate::windows::Thread;
 use crate::windows::api::{Result, Task};
 
 pub struct Walk {
     /// Those of the next frame.
     pub registers: Registers,
+    /// The frame that the last step left.
+    pub frame: StackFrame,
     stack: Range<u64>,
+    /// The image and function of an earlier frame, which are often those of the next one too.
+    image: Option<(Arc<Module>, FunctionTable)>,
+    function: Option<Function>,
     /// What a link has just said about the next frame.
     scope_index: u32,
     collided: bool,
 }
 
+#[derive(Default)]
 pub struct StackFrame {
     /// As they are in the frame itself.
     pub registers: Registers,
@@ -32,9 +40,8 @@ pub struct StackFrame {
     pub collided: bool,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly every step is a frame, and none is stored")]
 pub enum Step {
-    Frame(StackFrame),
+    Frame,
     Link(Link),
     /// The thread's start.
     End,
@@ -44,7 +51,8 @@ pub enum Step {
 
 impl Walk {
     pub fn new(thread: &Thread, registers: Registers) -> Result<Self> {
-        Ok(Self { registers, stack: Stack::of(thread)?.usable, scope_index: 0, collided: false })
+        let (frame, stack) = (StackFrame::default(), Stack::of(thread)?.usable);
+        Ok(Self { registers, frame, stack, image: None, function: None, scope_index: 0, collided: false })
     }
 
     /// Starts at the caller of the built-in function that is running.
@@ -76,7 +84,11 @@ impl Walk {
                 return Ok(Step::Link(link));
             }
         }
-        self.leave_frame(task).await
+        let function = match self.function_in_image(task, self.registers.rip) {
+            None => tables::find_function(task, self.registers.rip).await?,
+            found => found,
+        };
+        Ok(self.leave_frame(task.memory(), function).map_or(Step::Lost, |()| Step::Frame))
     }
 
     fn follow(&mut self, thread: &Thread, link: &Link) -> Result<()> {
@@ -94,22 +106,26 @@ impl Walk {
         Ok(())
     }
 
-    async fn leave_frame(&mut self, task: &mut Task) -> Result<Step> {
-        let mut frame = StackFrame {
-            registers: self.registers.clone(),
-            establisher: self.registers.stack_pointer(),
-            handler: None,
-            scope_index: std::mem::take(&mut self.scope_index),
-            collided: std::mem::take(&mut self.collided),
-        };
-        let function = tables::find_function(task, self.registers.rip).await?;
-        let left = match function {
-            Some(function) => function.unwind(task.memory(), self.registers.rip, &mut self.registers).map(|unwound| {
-                frame.establisher = unwound.establisher;
-                frame.handler = unwound.handler.map(|handler| (function, handler));
-            }),
-            None => self.registers.leave_leaf(task.memory()),
-        };
-        Ok(if left.is_some() { Step::Frame(frame) } else { Step::Lost })
+    fn function_in_image(&mut self, thread: &Thread, address: u64) -> Option<Function> {
+        if self.function.is_none_or(|function| !(function.begin..function.end).contains(&address)) {
+            if self.image.as_ref().is_none_or(|(module, _)| !module.contains(address)) {
+                let module = thread.machine.module_at(address)?;
+                self.image = FunctionTable::of_image(thread.memory(), module.base).map(|table| (module, table));
+            }
+            self.function = self.image.as_ref()?.1.find(thread.memory(), address);
+        }
+        self.function
+    }
+
+    fn leave_frame(&mut self, memory: &Memory, function: Option<Function>) -> Option<()> {
+        let Self { frame, registers, .. } = self;
+        frame.registers.clone_from(registers);
+        (frame.establisher, frame.handler) = (registers.stack_pointer(), None);
+        (frame.scope_index, frame.collided) =
+            (std::mem::take(&mut self.scope_index), std::mem::take(&mut self.collided));
+        let Some(function) = function else { return registers.leave_leaf(memory) };
+        let unwound = function.unwind(memory, registers.rip, registers)?;
+        (frame.establisher, frame.handler) = (unwound.establisher, unwound.handler.map(|handler| (function, handler)));
+        Some(())
     }
 }

@@ -148,7 +148,7 @@ impl Dll {
         let mut code = host_call_instruction(CALLBACK_RETURN).to_vec();
         for &(number, export) in exports.iter().filter(|(_, export)| matches!(export.body, Body::Function { .. })) {
             declared.insert(export.name.as_bytes(), (export.name, CALLBACK_RETURN_RVA + align(&mut code)));
-            export.write_stub(number, width, traced, &mut code);
+            export.write_stub(number, stem(name), width, traced, &mut code);
         }
 
         let mut end = CALLBACK_RETURN_RVA;
@@ -200,7 +200,9 @@ impl Dll {
                 None => {
                     let rva = self.layout.known_code.start + align(&mut code);
                     match lent.get(export.name) {
-                        Some((number, function)) => function.write_stub(*number, width, self.traced, &mut code),
+                        Some((number, function)) => {
+                            function.write_stub(*number, stem(&self.name), width, self.traced, &mut code)
+                        }
                         None => code.extend(trap_stub(&self.name, export.name)),
                     }
                     rva

@@ -1,8 +1,9 @@
 # A shortcut is written once for both widths. R is the result's register, and A, B and C hold the arguments.
 # In a 32-bit guest C belongs to the caller, so `with_all_registers` saves it. Label 9 is the host call.
 
-.macro shortcut name
-    .byte bits, 99991f - 99990f
+# `runtime` is 1 for msvcrt's alone, and 2 for the UCRT's.
+.macro shortcut name, runtime=0
+    .byte bits, \runtime, 99991f - 99990f
     .short 9f - 99991f
 99990:
     .ascii "\name"
@@ -51,17 +52,18 @@
     \move [\to + \count - \size], \register\()1
 .endm
 
-.macro copy to, from, count
+# It leaves through `done`. Unless the blocks are known to be `apart` and short, it may leave the rest to the host.
+.macro copy to, from, count, done=ret, apart=0
     cmp \count, 16
     ja 3f
     cmp \count, 8
     jb 1f
     copy_ends movq, xmm, 8, \to, \from, \count
-    ret
+    \done
 1:  cmp \count, 4
     jb 1f
     copy_ends movd, xmm, 4, \to, \from, \count
-    ret
+    \done
 1:  test \count, \count
     jz 2f
     pinsrb xmm0, byte ptr [\from + \count - 1], 0
@@ -70,23 +72,26 @@
     pinsrw xmm1, word ptr [\from], 0
     pextrw word ptr [\to], xmm1, 0
 1:  pextrb byte ptr [\to + \count - 1], xmm0, 0
-2:  ret
+2:  \done
 3:  cmp \count, 32
     ja 1f
     copy_ends movups, xmm, 16, \to, \from, \count
-    ret
+    \done
 1:  cmp \count, 64
     ja 1f
     copy_ends vmovups, ymm, 32, \to, \from, \count
     vzeroupper
-    ret
-1:  cmp \count, 2048
-    ja 9f
-    # The loop goes downwards, which is wrong if the source overlaps the end of the target.
-    sub \from, \to
-    cmp \from, \count
-    lea \from, [\from + \to]
-    jb 9f
+    \done
+1:
+    .if !\apart
+        cmp \count, 2048
+        ja 9f
+        # The loop goes downwards, which is wrong if the source overlaps the end of the target.
+        sub \from, \to
+        cmp \from, \count
+        lea \from, [\from + \to]
+        jb 9f
+    .endif
     vmovups ymm2, [\from]
     vmovups ymm3, [\from + 32]
 1:  vmovups ymm0, [\from + \count - 32]
@@ -99,6 +104,30 @@
     vmovups [\to], ymm2
     vmovups [\to + 32], ymm3
     vzeroupper
+    \done
+.endm
+
+.macro return_zero
+    xor eax, eax
+    ret
+.endm
+
+.macro return_first
+    .if bits == 32
+        mov eax, [esp + 4]
+    .else
+        mov rax, rcx
+    .endif
+    ret
+.endm
+
+# Returns the third argument.
+.macro return_count
+    .if bits == 32
+        mov eax, [esp + 12]
+    .else
+        mov rax, r8
+    .endif
     ret
 .endm
 

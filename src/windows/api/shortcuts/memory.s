@@ -162,3 +162,46 @@ shortcut strcmp
     or eax, 1
     ret
 9:
+
+# A long text is left to the host, which starts again.
+shortcut strcpy
+    arguments 2
+    xor eax, eax
+1:  pinsrb xmm0, byte ptr [\B + \R], 0
+    pextrb byte ptr [\A + \R], xmm0, 0
+    cmp byte ptr [\B + \R], 0
+    je 2f
+    inc eax
+    cmp eax, 64
+    jb 1b
+    jmp 9f
+2:  mov \R, \A
+    ret
+9:
+
+shortcut wcschr
+    arguments 2
+    mov \R, \A
+1:  cmp [\R], dx
+    je 2f
+    add \R, 2
+    cmp word ptr [\R - 2], 0
+    jne 1b
+    xor eax, eax
+2:  ret
+9:
+
+shortcut wcscmp
+    arguments 2
+1:  movzx eax, word ptr [\A]
+    cmp ax, [\B]
+    jne 2f
+    add \A, 2
+    add \B, 2
+    test eax, eax
+    jnz 1b
+    ret
+2:  sbb eax, eax
+    or eax, 1
+    ret
+9:

@@ -25,6 +25,22 @@ shortcut GetCurrentThreadId
     ret
 9:
 
+shortcut GetProcessHeap
+    mov \R, \TEB:[peb]
+    mov \R, [\R + 6 * \WORD]
+    ret
+9:
+
+shortcut TlsSetValue
+    arguments 2
+    cmp ecx, 64
+    jae 9f
+    mov ecx, ecx
+    mov \TEB:[tls_slots + \A * \WORD], \B
+    mov eax, 1
+    stdcall_return 2
+9:
+
 shortcut TlsGetValue
     arguments 1
     cmp ecx, 64
@@ -96,6 +112,26 @@ shortcut LeaveCriticalSection
     arguments 1
     mov eax, 1 - \taken
     mov edx, \taken
+    lock cmpxchg [\A], edx
+    jne 9f
+    stdcall_return 1
+9:
+.endr
+
+# Each reader adds 4. The low bits say that there is a writer, or a waiter to be woken.
+.irp change, 4, -4
+    .if \change > 0
+        shortcut AcquireSRWLockShared
+    .else
+        shortcut ReleaseSRWLockShared
+    .endif
+    arguments 1
+    mov eax, [\A]
+    test al, 3
+    jnz 9f
+    mov edx, eax
+    add edx, \change
+    js 9f
     lock cmpxchg [\A], edx
     jne 9f
     stdcall_return 1

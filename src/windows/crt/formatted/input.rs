@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use zerocopy::IntoBytes;
 
+use smallvec::SmallVec;
+
 use super::{Flags, Legacy, List, Request, Variadic};
 use crate::memory::{PageFault, Ptr, Word};
 use crate::windows::Thread;
@@ -85,7 +87,8 @@ fn from_stream<U: Unit, F: Flags, L: List>(
     file: Ptr<File>,
     request: Request<U, L>,
 ) -> Result<Posix> {
-    let ((format, values), machine) = (request.open(thread)?, Arc::clone(&thread.machine));
+    let mut format = SmallVec::new();
+    let (values, machine) = (request.open(thread, &mut format)?, Arc::clone(&thread.machine));
     let mut targets = Variadic { memory: &machine.memory, values };
     stream::with(thread, file, |stream| {
         let mut reader = stream::Reader::<U>::new(stream);
@@ -106,7 +109,8 @@ fn from_counted_string<U: Unit, F: Flags, L: List>(
     request: Request<U, L>,
 ) -> Result<Posix> {
     require(thread, !input.is_null())?;
-    let ((format, values), memory) = (request.open(thread)?, thread.memory());
+    let mut format = SmallVec::new();
+    let (values, memory) = (request.open(thread, &mut format)?, thread.memory());
     let mut reader = text::Reader::new(memory, input, limit.0);
     let assigned = scan(&mut reader, &format, &mut Variadic { memory, values }, options(flags, request.name))?;
     reader.finish()?;

@@ -15,7 +15,7 @@ use super::errors::require;
 use super::locale::{Choice, Locale};
 use super::pure::unit::Unit;
 use super::runtime::Crt;
-use super::text::{self, CHUNK};
+use super::text::{self, CHUNK, UNLIMITED};
 use crate::memory::{Memory, PageFault, Ptr, Width};
 use crate::windows::Thread;
 use crate::windows::api::{Argument, Arguments, Result, Str, VaList, VarArgs};
@@ -107,12 +107,13 @@ impl<U: Unit, L: List> Argument for Request<U, L> {
 }
 
 impl<U: Unit, L> Request<U, L> {
-    /// The text of the format, and the values.
+    /// Reads the text of the format, and returns the values.
     #[inline]
-    fn open(&self, thread: &mut Thread) -> Result<(SmallVec<[U; CHUNK]>, Values)> {
+    fn open(&self, thread: &mut Thread, format: &mut SmallVec<[U; CHUNK]>) -> Result<Values> {
         require(thread, !self.format.is_null())?;
         let values = Values { crt: Crt::of(thread)?, locale: self.choice.locale(thread)?, list: self.list };
-        Ok((text::read_short(thread.memory(), self.format)?, values))
+        text::append(thread.memory(), self.format, UNLIMITED, format)?;
+        Ok(values)
     }
 }
 

@@ -1,12 +1,13 @@
 //! The `printf` family.
 
+use smallvec::SmallVec;
 use zerocopy::IntoBytes;
 
 use super::{Flags, Legacy, List, Request, Variadic};
 use crate::loader::pe::layout::UnicodeString;
 use crate::memory::{PageFault, Ptr, Word};
 use crate::windows::Thread;
-use crate::windows::api::{Family, Result, VaList, VarArgs, exports};
+use crate::windows::api::{Family, Result, Str, VaList, VarArgs, exports};
 use crate::windows::crt::errors::{EILSEQ, EINVAL, ENOMEM, Posix, errno, invalid, require};
 use crate::windows::crt::pure::printf::{self, Arguments, Error, Options, Output};
 use crate::windows::crt::pure::unit::Unit;
@@ -111,18 +112,18 @@ impl<U: Unit> Arguments<U> for Variadic<'_> {
         self.take(size)
     }
 
-    fn string(&mut self, address: u64, wide: bool, limit: usize) -> Result<Vec<U>, Error> {
+    fn string(&mut self, address: u64, wide: bool, limit: usize, to: &mut Output<U>) -> Result<(), Error> {
         match wide {
-            _ if wide == U::WIDE => Ok(self.memory.read_string(address, limit as u64)?),
-            true => self.foreign_string::<u16, U>(address, limit),
-            false => self.foreign_string::<u8, U>(address, limit),
+            _ if wide == U::WIDE => text::append(self.memory, Str(Ptr::new(address)), limit as u64, to)?,
+            true => to.extend(self.foreign_string::<u16, U>(address, limit)?),
+            false => to.extend(self.foreign_string::<u8, U>(address, limit)?),
         }
+        Ok(())
     }
 
-    fn counted_string(&mut self, address: u64, wide: bool) -> Result<Option<Vec<U>>, Error> {
+    fn counted_string(&mut self, address: u64, wide: bool) -> Result<(u64, usize), PageFault> {
         let counted = Ptr::<UnicodeString>::new(address).read(self.memory)?;
-        let length = usize::from(counted.length) >> usize::from(wide);
-        counted.buffer.non_null().map(|buffer| self.string(buffer.address(), wide, length)).transpose()
+        Ok((counted.buffer.address(), usize::from(counted.length) >> usize::from(wide)))
     }
 
     fn foreign_character(&mut self, code: u16) -> Result<Vec<U>, Error> {
@@ -143,7 +144,8 @@ fn print<U: Unit>(
     request: Request<U, impl List>,
     deliver: impl FnOnce(&mut Thread, &[U]) -> Result<i32>,
 ) -> Result<Posix> {
-    let (format, values) = request.open(thread)?;
+    let mut format = SmallVec::new();
+    let values = request.open(thread, &mut format)?;
     let (mut options, mut output) = (options(flags, &values.crt), Output::new());
     options.set(Options::POSITIONAL, request.name.ends_with("_p"));
     match printf::format(&mut output, &format, &mut Variadic { memory: thread.memory(), values }, options) {

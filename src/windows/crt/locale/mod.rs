@@ -26,7 +26,7 @@ use crate::windows::Thread;
 use crate::windows::api::{Argument, Arguments, Result};
 use crate::windows::locale::{self as system, NORM_IGNORECASE, SORT_STRINGSORT};
 use crate::windows::text::{CodePage, lower, upper};
-use view::View;
+pub use view::View;
 
 /// A class table has an entry for EOF, then one for each byte.
 pub const TABLE_ENTRIES: u32 = 257;
@@ -74,7 +74,7 @@ pub struct Shared {
 /// A thread's side of them.
 #[derive(Default)]
 pub struct Own {
-    /// Set while `_configthreadlocale` keeps the thread apart.
+    /// As in its `PerThread`, where the guest could change it.
     locale: Cell<Option<Ptr<View>>>,
     /// Copies, so that using a locale takes no lock.
     known: RefCell<FxHashMap<u64, Rc<Locale>>>,

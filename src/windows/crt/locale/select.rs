@@ -8,6 +8,7 @@ use crate::memory::Ptr;
 use crate::windows::Thread;
 use crate::windows::api::{Family, Result, Str, exports};
 use crate::windows::crt::errors::{Posix, require};
+use crate::windows::crt::exposed::PerThread;
 use crate::windows::crt::pure::classes;
 use crate::windows::crt::pure::unit::Unit;
 use crate::windows::crt::runtime::{Buffer, Crt, Runtime};
@@ -62,12 +63,17 @@ fn set_locale<U: Unit>(thread: &mut Thread, category: u32, name: Str<U>) -> Resu
         let (crt, places) = (Crt::of(thread)?, current(thread)?.places.clone());
         match changed(thread, places, category, name)? {
             None => return Ok(Ptr::NULL),
-            view if crt.own_locale.locale.get().is_some() => crt.own_locale.locale.set(view),
+            view if crt.own_locale.locale.get().is_some() => set_own(thread, &crt, view)?,
             Some(view) => view::make_global(thread, &crt, view)?,
         }
     }
     let name = names::describe(&current(thread)?.places, category);
     text::encode_name(thread, &name).and_then(|name| text::in_buffer(thread, Buffer::LocaleName, &name))
+}
+
+fn set_own(thread: &Thread, crt: &Crt, view: Option<Ptr<View>>) -> Result<()> {
+    crt.own_locale.locale.set(view);
+    Ok(PerThread::locale(crt.per_thread(thread), thread.width()).write(thread.memory(), view.unwrap_or_default())?)
 }
 
 fn conventions(thread: &mut Thread) -> Result<Ptr<Conventions>> {
@@ -135,8 +141,10 @@ fn configure_thread(thread: &mut Thread, request: i32) -> Result<Posix> {
     const DISABLE: i32 = 2;
     require(thread, (-1..=DISABLE).contains(&request))?;
     let (view, crt) = (current(thread)?.view, Crt::of(thread)?);
-    let own = &crt.own_locale.locale;
-    let before = if request >= ENABLE { own.replace((request == ENABLE).then_some(view)) } else { own.get() };
+    let before = crt.own_locale.locale.get();
+    if request >= ENABLE {
+        set_own(thread, &crt, (request == ENABLE).then_some(view))?;
+    }
     Ok(Posix(if before.is_some() { ENABLE } else { DISABLE }))
 }
 

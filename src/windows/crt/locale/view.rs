@@ -7,6 +7,7 @@ use crate::memory::{Ptr, Value};
 use crate::windows::Thread;
 use crate::windows::api::Result;
 use crate::windows::crt::allocator;
+use crate::windows::crt::exposed::PerProcess;
 use crate::windows::crt::pure::unit::recast;
 use crate::windows::crt::runtime::Runtime;
 use crate::windows::locale::data::{
@@ -136,6 +137,7 @@ pub fn intern(thread: &Thread, crt: &Runtime, places: Places) -> Result<Ptr<View
 /// Makes a locale the process's. msvcrt also shows it in variables.
 pub fn make_global(thread: &Thread, crt: &Runtime, view: Ptr<View>) -> Result<()> {
     crt.locales.global.replace(view.address());
+    PerProcess::locale(crt.per_process(thread), thread.width()).write(thread.memory(), view)?;
     let Some(locale) = crt.locales.by_view.lock().get(&view.address()).filter(|_| !crt.is_ucrt).cloned() else {
         return Ok(());
     };

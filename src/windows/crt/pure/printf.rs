@@ -48,10 +48,10 @@ pub trait Arguments<U: Unit> {
     fn decimal_point(&self) -> u8;
     /// The next argument, which takes 4 or 8 bytes. Bits beyond that size are arbitrary.
     fn next(&mut self, size: u8) -> Result<u64, PageFault>;
-    /// At most `limit` units of output from the narrow or wide string at `address`.
-    fn string(&mut self, address: u64, wide: bool, limit: usize) -> Result<Vec<U>, Error>;
-    /// The text of an `ANSI_STRING` or `UNICODE_STRING`, unless its buffer is null.
-    fn counted_string(&mut self, address: u64, wide: bool) -> Result<Option<Vec<U>>, Error>;
+    /// Appends at most `limit` units from the narrow or wide string at `address`.
+    fn string(&mut self, address: u64, wide: bool, limit: usize, to: &mut Output<U>) -> Result<(), Error>;
+    /// The address and length of the text of an `ANSI_STRING` or `UNICODE_STRING`.
+    fn counted_string(&mut self, address: u64, wide: bool) -> Result<(u64, usize), PageFault>;
     /// Converts a character of the other width than `U`.
     fn foreign_character(&mut self, code: u16) -> Result<Vec<U>, Error>;
     fn store_count(&mut self, address: u64, size: u8, count: u64) -> Result<(), Error>;
@@ -162,14 +162,14 @@ pub fn format<U: Unit>(
     let numbered = sizes.into_iter().map(|size| arguments.next(size)).collect::<Result<_, _>>()?;
     let (mut printer, mut cursor) = (Printer { output, arguments, options, numbered, position: None }, Cursor(format));
     while let Some(percent) = cursor.0.iter().position(|unit| unit.is(b'%')) {
-        printer.output.extend_from_slice(&cursor.0[..percent]);
+        printer.put(&cursor.0[..percent]);
         cursor.0 = &cursor.0[percent + 1..];
         let field = printer.parse(&mut cursor)?;
         if let Some(conversion) = cursor.next_unit() {
             printer.convert(conversion, field)?;
         }
     }
-    printer.output.extend_from_slice(cursor.0);
+    printer.put(cursor.0);
     Ok(())
 }
 
@@ -278,17 +278,17 @@ impl<U: Unit, A: Arguments<U>> Printer<'_, U, A> {
             }
             b's' | b'S' | b'Z' => {
                 let limit = field.precision.unwrap_or(usize::MAX);
-                let text = match self.value(pointer_size)? {
-                    0 => None,
-                    address if letter == b'Z' => {
-                        self.arguments.counted_string(address, field.size.wide == Some(true))?
-                    }
-                    address => Some(self.arguments.string(address, wide, limit)?),
+                let wide = if letter == b'Z' { field.size.wide == Some(true) } else { wide };
+                let (address, length) = match self.value(pointer_size)? {
+                    address @ 1.. if letter == b'Z' => self.arguments.counted_string(address, wide)?,
+                    address => (address, limit),
                 };
-                match text {
-                    Some(text) => self.pad(&field, b"", 0, &text),
-                    None => self.pad(&field, b"", 0, &b"(null)"[..limit.min(6)]),
+                if address == 0 {
+                    return self.pad(&field, b"", 0, &b"(null)"[..limit.min(6)]);
                 }
+                let mut text = Output::new();
+                self.arguments.string(address, wide, length, &mut text)?;
+                self.pad(&field, b"", 0, &text)
             }
             b'n' => {
                 let address = self.value(pointer_size)?;
@@ -366,11 +366,19 @@ impl<U: Unit, A: Arguments<U>> Printer<'_, U, A> {
             (false, false) => (padding, zeros, 0),
         };
         self.repeat(b' ', before);
-        self.output.extend(prefix.iter().map(|&byte| byte.into()));
+        self.put(prefix);
         self.repeat(b'0', zeros);
-        self.output.extend(body.iter().map(|unit| U::truncate(unit.code())));
+        self.put(body);
         self.repeat(b' ', after);
         Ok(())
+    }
+
+    /// Most pieces are empty or a few units long, which a call of `memcpy` does not pay for.
+    #[inline]
+    fn put<T: Unit>(&mut self, text: &[T]) {
+        if !text.is_empty() {
+            self.output.extend(text.iter().map(|unit| U::truncate(unit.code())));
+        }
     }
 
     #[inline]

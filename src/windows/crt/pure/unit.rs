@@ -30,8 +30,10 @@ pub trait Unit: Char {
 impl Unit for u8 {
     const NUL: Self = 0;
 
+    #[inline]
     fn find(units: &[Self], wanted: Self) -> Option<usize> {
-        memchr::memchr(wanted, units)
+        // The units were just stored 16 bytes at a time, and a wider load would have to wait for that.
+        memchr::arch::x86_64::sse2::memchr::One::new(wanted)?.find(units)
     }
 }
 

@@ -48,6 +48,12 @@ fn seek<U: Unit>(memory: &Memory, text: Ptr<U>, wanted: impl Fn(U) -> bool) -> R
     Ok(text::advance(text, text::scan(memory, text, UNLIMITED, find)?))
 }
 
+/// `contains` calls `memchr`, which takes longer to start than these sets take to go through.
+#[inline]
+fn is_among<U: Unit>(unit: U, set: &[U]) -> bool {
+    set.iter().any(|member| member.code() == unit.code())
+}
+
 fn first<U: Unit>(thread: &mut Thread, text: Str<U>, wanted: U) -> Result<Ptr<U>> {
     let found = seek(thread.memory(), text.0, |unit| unit == wanted)?;
     Ok(if found.read(thread.memory())? == wanted { found } else { Ptr::NULL })
@@ -82,7 +88,7 @@ fn substring<U: Unit>(thread: &mut Thread, text: Str<U>, wanted: Str<U>) -> Resu
 /// Counts the leading units that are `INSIDE` the set, or outside it.
 fn span<U: Unit, const INSIDE: bool>(thread: &mut Thread, text: Str<U>, set: Str<U>) -> Result<Word> {
     let set = text::read_short(thread.memory(), set)?;
-    let end = seek(thread.memory(), text.0, |unit| set.contains(&unit) != INSIDE)?;
+    let end = seek(thread.memory(), text.0, |unit| is_among(unit, &set) != INSIDE)?;
     Ok(Word((end.address() - text.0.address()) / U::SIZE))
 }
 
@@ -95,8 +101,8 @@ fn first_of<U: Unit>(thread: &mut Thread, text: Str<U>, set: Str<U>) -> Result<P
 fn cut<U: Unit>(memory: &Memory, text: Str<U>, separators: Str<U>, rest: &Cell<u64>) -> Result<Ptr<U>> {
     let Some(text) = text.0.non_null().or(Ptr::new(rest.get()).non_null()) else { return Ok(Ptr::NULL) };
     let separators = text::read_short(memory, separators)?;
-    let start = seek(memory, text, |unit| !separators.contains(&unit))?;
-    let end = seek(memory, start, |unit| separators.contains(&unit))?;
+    let start = seek(memory, text, |unit| !is_among(unit, &separators))?;
+    let end = seek(memory, start, |unit| is_among(unit, &separators))?;
     let more = end.read(memory)? != U::NUL;
     if more {
         end.write(memory, U::NUL)?;

@@ -4,6 +4,8 @@
 
 use crate::windows::io::path::fold;
 
+const WILDCARDS: [char; 5] = ['*', '?', '<', '>', '"'];
+
 #[derive(Clone, Debug)]
 pub struct Pattern(Vec<char>);
 
@@ -27,13 +29,18 @@ impl Pattern {
     }
 
     pub fn has_wildcards(pattern: &str) -> bool {
-        pattern.contains(['*', '?', '<', '>', '"'])
+        pattern.contains(WILDCARDS)
     }
 
     /// Tracks every place in the name that the pattern so far can reach, so no pattern takes exponential time.
     pub fn matches(&self, name: &str) -> bool {
         if self.0 == ['*'] {
             return true;
+        }
+        // What comes before the first wildcard turns most names down.
+        let plain = self.0.iter().take_while(|it| !WILDCARDS.contains(it));
+        if !plain.zip(name.chars()).all(|(&wanted, character)| fold(character) == wanted) {
+            return false;
         }
         let name: Vec<char> = name.chars().map(fold).collect();
         let last_dot = name.iter().rposition(|&it| it == '.');
