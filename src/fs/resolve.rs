@@ -212,6 +212,7 @@ impl FileView {
                     reached = reached.parent().filter(|_| target.is_relative()).unwrap_or(Path::new("/")).to_owned();
                 }
                 _ if pending.is_empty() => return Ok(Location::Host(place)),
+                Ok(FileType::Directory) if pending == ["."] => return Ok(Location::Host(place)),
                 Ok(FileType::Directory) => {}
                 Ok(_) => return Err(Errno::NOTDIR),
                 Err(error) => return Err(note(error)),

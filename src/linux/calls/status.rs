@@ -272,15 +272,17 @@ fn faccessat2(task: &mut Task, at: Fd, path: Text, wanted: Flags, flags: Flags) 
         Ok(require(!(read_only && wanted.has(c::W_OK)), Errno::ROFS)?)
     };
     task.on_target(at, path, flags, |target| {
-        let mode = task.status(target, flags.follow())?.st_mode;
+        let mode = || task.status(target, flags.follow()).map(|status| status.st_mode);
+        let may_be_link = flags.follow() == Follow::No || !matches!(target, Target::Path(_));
         match target {
-            _ if wanted.0 == c::F_OK || FileType::from_raw_mode(mode) == FileType::Symlink => Ok(()),
+            _ if wanted.0 == c::F_OK => mode().map(drop),
+            _ if may_be_link && FileType::from_raw_mode(mode()?) == FileType::Symlink => Ok(()),
             Target::Path(path) => match task.view().open(path, OFlags::PATH, Mode::empty())? {
                 fs::OpenFile { fd: Some(file), read_only, .. } => ask_host(file.as_fd(), read_only),
                 _ => Ok(require(!wanted.has(c::W_OK), Errno::ROFS)?),
             },
             Target::File(file) if matches!(file.kind(), Kind::Host) => ask_host(file.as_fd(), file.read_only),
-            _ => Ok(require(mode & wanted.0 == wanted.0, Errno::ACCESS)?),
+            _ => Ok(require(mode()? & wanted.0 == wanted.0, Errno::ACCESS)?),
         }
     })
 }
