@@ -64,7 +64,9 @@ fn describe_operands(form: &mut Form, sample: Sample, instruction: &Instruction)
         let (register, access) = (instruction.op_register(operand), info.op_access(operand));
         let Some(field) = field_of(register, sample, form.modrm) else { continue };
         let read = access != OpAccess::Write || register.size() < 4 || keeps;
-        form.roles[field as usize] = Role { general: true, read, written: writes(access), byte: register.size() == 1 };
+        let facts = [(Role::READ, read), (Role::WRITTEN, writes(access)), (Role::BYTE, register.size() == 1)];
+        form.roles[field as usize] =
+            Role(facts.iter().fold(Role::GENERAL, |all, &(bit, holds)| all | (bit * u64::from(holds))));
     }
     let written = info.used_registers().iter().filter(|used| used.register().is_gpr() && writes(used.access()));
     let implied = written.map(|used| used.register().full_register().number()).filter(|&number| number < 8);
@@ -85,8 +87,9 @@ fn describe_operands(form: &mut Form, sample: Sample, instruction: &Instruction)
     form.replaces_flags = matches!(instruction.mnemonic(), Add | And | Cmp | Or | Sub | Test | Xor);
     // A write to a 32-bit register clears its upper half, and an exchange with memory is slow.
     let rm = form.roles[Field::Rm as usize];
-    let alike = !is_bit_test(instruction) && instruction.mnemonic() != Xchg && (!rm.written || sample.space.wide);
-    form.takes_memory = form.class == Class::Integer && form.modrm && rm.general && alike;
+    let alike =
+        !is_bit_test(instruction) && instruction.mnemonic() != Xchg && (!rm.is(Role::WRITTEN) || sample.space.wide);
+    form.takes_memory = form.class == Class::Integer && form.modrm && rm.is(Role::GENERAL) && alike;
 }
 
 /// The field that named a general register, unless the instruction implies it.

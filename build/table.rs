@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use crate::describe;
-use crate::form::{Form, GROUP_SIZE, Space, place_in_group};
+use crate::form::{Form, GROUP_SIZE, Shape, Space, place_in_group};
 use crate::sample::{self, Sample};
 
 /// Numbers distinct values in order of appearance.
@@ -24,27 +24,22 @@ impl<T: Copy + Eq + Hash> Distinct<T> {
 }
 
 fn spaces() -> impl Iterator<Item = Space> {
-    let all = (0..Space::COUNT as u8).map(|n| Space {
-        vex: n & 64 != 0,
-        map: n >> 4 & 3,
-        prefixes: n >> 1 & 7,
-        wide: n & 1 != 0,
-    });
+    let all = (0..Space::COUNT as u8).map(Space::at);
     all.filter(|space| if space.vex { space.map != 0 } else { space.prefixes < Space::REP | Space::REPNE })
 }
 
 pub fn source() -> String {
     let (mut forms, mut groups) = (Distinct::default(), Distinct::default());
-    let interpreted = [forms.number(Form::default()); GROUP_SIZE];
+    let mut shape = |form: Form| {
+        Shape(forms.number(form) * Shape::FORM + u16::from(form.modrm) * Shape::MODRM + u16::from(form.immediate))
+    };
+    let interpreted = [shape(Form::default()); GROUP_SIZE];
     let mut opcodes = vec![[groups.number(interpreted); 256]; Space::COUNT];
     for space in spaces() {
         for opcode in (0..=u8::MAX).filter(|&opcode| sample::is_opcode(space, opcode)) {
             let mut group = interpreted;
             for modrm in (0..8).flat_map(|reg| [reg << 3, 0xc0 | reg << 3]) {
-                let form = describe::form(Sample { space, opcode, modrm });
-                if form != Form::default() {
-                    group[place_in_group(modrm)] = forms.number(form);
-                }
+                group[place_in_group(modrm)] = shape(describe::form(Sample { space, opcode, modrm }));
             }
             opcodes[space.index()][usize::from(opcode)] = groups.number(group);
         }
@@ -52,7 +47,7 @@ pub fn source() -> String {
     let (forms, groups) = (forms.values, groups.values);
     format!(
         "static FORMS: [Form; {}] = {forms:?};\n\
-         static GROUPS: [[u16; GROUP_SIZE]; {}] = {groups:?};\n\
+         static GROUPS: [[Shape; GROUP_SIZE]; {}] = {groups:?};\n\
          static OPCODES: [[u16; 256]; Space::COUNT] = {opcodes:?};\n",
         forms.len(),
         groups.len()

@@ -227,7 +227,8 @@ impl Assembler {
         self.origin + self.len as u32
     }
 
-    pub fn rewind(&mut self, to: u32) {
+    /// Backwards, or over bytes that never run.
+    pub fn move_to(&mut self, to: u32) {
         self.len = (to - self.origin) as usize;
     }
 

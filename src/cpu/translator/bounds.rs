@@ -4,6 +4,8 @@
 //! fault proves that its address was inside, and that knowledge follows the value through moves and additions.
 //! All arithmetic is modulo 2^64, as the guest's is.
 
+use std::hint::select_unpredictable as select;
+
 use super::assembler::{Address, NO_REGISTER, RSP, Reg};
 use super::form::{Field, Outcome};
 use super::instruction::{Instruction, Memory};
@@ -13,6 +15,8 @@ const UNKNOWN: u64 = u64::MAX;
 /// Between traces, the guest's stack pointer is at most this far from the window.
 const STACK_REACH: u64 = 1 << 31;
 const SUMS: usize = 4;
+/// Takes the result of an instruction that has none.
+const DISCARDED: Reg = NO_REGISTER + 1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Fact {
@@ -52,8 +56,8 @@ struct Sum {
 
 #[derive(Clone)]
 pub struct Bounds {
-    /// The last one is for [`NO_REGISTER`].
-    registers: [Fact; 17],
+    /// The last two are for [`NO_REGISTER`] and [`DISCARDED`].
+    registers: [Fact; 18],
     /// The latest that were learnt.
     sums: [Option<Sum>; SUMS],
     /// At least the registers that they mention, as a mask.
@@ -149,7 +153,7 @@ impl Bounds {
     #[inline(always)]
     fn assign(&mut self, register: Reg, fact: Fact) {
         self.registers[usize::from(register)] = fact;
-        if self.in_sums & 1 << register != 0 {
+        if u32::from(self.in_sums) & 1 << register != 0 {
             self.in_sums &= !(1 << register);
             for sum in &mut self.sums {
                 sum.take_if(|sum| sum.address.registers() & 1 << register != 0);
@@ -172,32 +176,42 @@ impl Bounds {
     /// Follows an instruction that writes the registers in the mask `written`.
     #[inline(always)]
     pub fn follow(&mut self, instruction: &Instruction, written: u16) {
-        const WORD: Fact = Fact::small(1 << 32);
-        let (form, immediate, wide) = (instruction.form, instruction.immediate, instruction.space.wide);
-        let register = instruction.field(form.destination);
+        let outcome = instruction.form.outcome;
+        let first_written = (u32::from(written) | 1 << DISCARDED).trailing_zeros() as Reg;
+        let register =
+            select(outcome == Outcome::Unknown, first_written, instruction.field(instruction.form.destination));
         // Of an instruction between two registers.
-        let source = || self.of(instruction.field(Field::Reg) ^ instruction.field(Field::Rm) ^ register);
+        let source = self.of((instruction.field(Field::Reg) ^ instruction.field(Field::Rm) ^ register) & 15);
+        // Most instructions are one of these, in no order that could be predicted.
+        if matches!(outcome, Outcome::Unknown | Outcome::Bits(_) | Outcome::Copied) {
+            let size = if let Outcome::Bits(bits) = outcome { 1 << bits } else { UNKNOWN };
+            self.assign(register, select(outcome == Outcome::Copied, source, Fact::small(size)));
+        } else {
+            self.follow_arithmetic(instruction, register, source);
+        }
+        self.forget_all(written & !(1u32 << register) as u16);
+    }
+
+    fn follow_arithmetic(&mut self, instruction: &Instruction, register: Reg, source: Fact) {
+        const WORD: Fact = Fact::small(1 << 32);
+        let (form, immediate, wide) = (instruction.form, instruction.immediate(), instruction.space().wide);
         let count = if form.immediate == 0 { 1 } else { immediate as u8 & 63 };
         match form.outcome {
-            Outcome::Unknown => return self.forget_all(written),
-            Outcome::Bits(bits) => self.assign(register, Fact::small(1 << bits)),
-            Outcome::ShiftedWord => self.assign(register, if count & 31 != 0 { WORD } else { Fact::NONE }),
+            Outcome::ShiftedWord if count & 31 != 0 => self.assign(register, WORD),
             Outcome::Constant if wide => self.assign_constant(register, immediate as u64),
             Outcome::Mask if wide && immediate < 0 => self.drift(register, !immediate as u64),
             Outcome::Constant | Outcome::Mask => self.assign(register, Fact::small((immediate as u32).into())),
-            Outcome::Copied => self.assign(register, source()),
-            Outcome::Address => match instruction.memory {
-                Memory::Relative(address) => self.assign_address(register, address),
-                _ => self.forget(register),
-            },
+            Outcome::Address if let Memory::Relative(address) = instruction.memory() => {
+                self.assign_address(register, address)
+            }
             Outcome::Stepped => self.drift(register, 1),
             Outcome::Offset => self.drift(register, immediate.unsigned_abs()),
-            Outcome::Sum if source().magnitude == UNKNOWN => self.assign(register, self.of(register).plus(source())),
-            Outcome::Sum | Outcome::Difference => self.drift(register, source().magnitude),
+            Outcome::Sum if source.magnitude == UNKNOWN => self.assign(register, self.of(register).plus(source)),
+            Outcome::Sum | Outcome::Difference => self.drift(register, source.magnitude),
             Outcome::ShiftedLeft => self.assign(register, self.of(register).shifted(count)),
             Outcome::ShiftedRight => self.assign(register, Fact::small(u64::MAX >> count)),
+            _ => self.forget(register),
         }
-        self.forget_all(written & !(1 << register));
     }
 
     /// Keeps only what also holds in `other`.

@@ -204,7 +204,7 @@ impl Cache {
             } else {
                 leave(assembler, departure);
             }
-            assembler.align(STUB_SIZE, 0);
+            assembler.move_to(stub(link + 1));
             self.links.push(Link { site, next: NO_LINK, arrival, linked: false });
             if !self.link(arena, link, target) {
                 arena.patch(site, stub(link));

@@ -53,14 +53,21 @@ pub enum Field {
     Accumulator,
 }
 
-/// What an instruction does with the general register in a field. All false if the field holds something else.
+/// What an instruction does with the general register in a field; nothing if the field holds something else.
+/// The bits are sixteen apart, so that a shift by the register's number gives a mask of registers for each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Role {
-    pub general: bool,
+pub struct Role(pub u64);
+
+impl Role {
+    pub const GENERAL: u64 = 1;
     /// Also if the old value may survive a write.
-    pub read: bool,
-    pub written: bool,
-    pub byte: bool,
+    pub const READ: u64 = 1 << 16;
+    pub const WRITTEN: u64 = 1 << 32;
+    pub const BYTE: u64 = 1 << 48;
+
+    pub fn is(self, bit: u64) -> bool {
+        self.0 & bit != 0
+    }
 }
 
 /// What an instruction does with its memory operand.
@@ -155,8 +162,34 @@ impl Space {
     pub const REP: u8 = 2;
     pub const REPNE: u8 = 4;
 
+    /// The opposite of [`index`](Self::index).
+    pub fn at(index: u8) -> Self {
+        Self { vex: index & 64 != 0, map: index >> 4 & 3, prefixes: index >> 1 & 7, wide: index & 1 != 0 }
+    }
+
     pub fn index(self) -> usize {
         usize::from(u8::from(self.vex) << 6 | self.map << 4 | self.prefixes << 1 | u8::from(self.wide))
+    }
+}
+
+/// A form's number, and what an instruction's length depends on, which is needed before anything else.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Shape(pub u16);
+
+impl Shape {
+    pub const MODRM: u16 = 1 << 4;
+    pub const FORM: u16 = 1 << 5;
+
+    pub fn form(self) -> usize {
+        usize::from(self.0 / Self::FORM)
+    }
+
+    pub fn modrm(self) -> bool {
+        self.0 & Self::MODRM != 0
+    }
+
+    pub fn immediate(self) -> u8 {
+        (self.0 % Self::MODRM) as u8
     }
 }
 

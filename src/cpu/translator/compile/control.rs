@@ -6,7 +6,7 @@ use super::super::cache::{Arrival, Branch};
 use super::super::form::{Class, Field};
 use super::super::frame::slot;
 use super::super::gate::reason;
-use super::super::instruction::{Instruction, Memory};
+use super::super::instruction::Instruction;
 use super::super::pad;
 use super::{Flow, Loan, Trace};
 
@@ -34,7 +34,7 @@ impl Trace<'_> {
     }
 
     pub(super) fn direct_branch(&mut self, instruction: &Instruction) -> Flow {
-        let (class, target) = (instruction.class, instruction.immediate as u64);
+        let (class, target) = (instruction.class, instruction.target());
         self.settle_stack();
         self.settle_count(1);
         let conditional = |condition: u8| [prefix::ESCAPE, 0x80 | condition & 15];
@@ -106,7 +106,7 @@ impl Trace<'_> {
         if direct {
             self.store_value(slot, after, SCRATCH);
             self.finish_transfer(SCRATCH, 0);
-            self.link([CALL], instruction.immediate as u64, Arrival::Call);
+            self.link([CALL], instruction.target(), Arrival::Call);
         } else {
             self.load_target(instruction)?;
             self.store_value(slot, after, RCX);
@@ -123,7 +123,7 @@ impl Trace<'_> {
     /// Position-independent 32-bit code finds its own address with a call to the next instruction, or to a function
     /// that only loads its return address.
     fn inline_address_getter(&mut self, instruction: &Instruction) -> Option<Flow> {
-        let (target, after) = (instruction.immediate as u64, instruction.next_ip());
+        let (target, after) = (instruction.target(), instruction.next_ip());
         let register = if target == after { None } else { Some(self.return_address_loader(target)?) };
         self.mark();
         let slot = self.stack_slot(-self.word());
@@ -169,7 +169,8 @@ impl Trace<'_> {
     }
 
     pub(super) fn return_to_caller(&mut self, instruction: &Instruction) -> Flow {
-        let popped = self.word() + i32::from(instruction.immediate as u16);
+        let popped =
+            self.word() + if instruction.form.immediate == 0 { 0 } else { i32::from(instruction.immediate() as u16) };
         self.mark();
         let slot = self.stack_slot(0);
         self.out.load(self.width.is_64(), SCRATCH, slot);
@@ -187,7 +188,7 @@ impl Trace<'_> {
         if register != SCRATCH {
             self.out.load(self.width.is_64(), SCRATCH, Operand::Reg(register));
         }
-        let named = (instruction.memory == Memory::None).then(|| Address::at(instruction.field(Field::Rm), 0));
+        let named = (!instruction.has_memory()).then(|| Address::at(instruction.field(Field::Rm), 0));
         self.check_target(named.is_some_and(|target| self.bounds.is_confined(target)));
         Some(())
     }
@@ -218,7 +219,7 @@ impl Trace<'_> {
         let class = instruction.class;
         self.settle_count(1);
         if class == Class::HostCall {
-            self.out.store_constant(false, frame(slot!(argument)), instruction.immediate as i32);
+            self.out.store_constant(false, frame(slot!(argument)), instruction.host_call_number() as i32);
         }
         let reason = if class == Class::HostCall { reason::HOST_CALL } else { reason::SYSTEM_CALL };
         self.leave(reason, instruction.next_ip());

@@ -7,7 +7,7 @@ use super::super::assembler::{Address, SCRATCH, frame};
 use super::super::decode::MAX_INSTRUCTIONS;
 use super::super::form::Class;
 use super::super::frame::slot;
-use super::super::instruction::{Instruction, Memory};
+use super::super::instruction::Instruction;
 use super::{Scratch, Trace};
 
 /// The most instructions that can run between two checks of the budget.
@@ -29,7 +29,7 @@ impl Trace<'_> {
     /// Where the guest is about to overwrite every flag, one subtraction can charge the whole block.
     pub(super) fn before_counted(&mut self, rest: &[Instruction]) {
         let Some(Count { uncharged: done @ 0.. }) = self.count else { return };
-        if !rest[0].form.replaces_flags || rest[0].memory != Memory::None {
+        if !rest[0].form.replaces_flags || rest[0].has_memory() {
             return;
         }
         let last = rest.iter().position(|instruction| instruction.class.ends_block());

@@ -1,7 +1,7 @@
 //! Writing a guest instruction out for the host, once its temporaries are in place.
 
 use super::super::assembler::{Address, Encoding, Mode, NO_REGISTER, Operand, RSI, RSP, SCRATCH, frame};
-use super::super::form::{Access, Field};
+use super::super::form::{Access, Field, Role};
 use super::super::frame::slot;
 use super::super::gate::ANCHOR;
 use super::super::instruction::{Instruction, Memory, Uses};
@@ -11,12 +11,18 @@ use super::{Loan, Trace};
 impl Trace<'_> {
     /// Writes an instruction that needs no temporary.
     #[inline(always)]
-    pub(super) fn encode_simply(&mut self, instruction: &Instruction, uses: Uses) -> Option<()> {
-        let same_address = matches!(instruction.memory, Memory::None) | self.width.is_64() & !self.segmented;
+    pub(super) fn encode_simply(&mut self, instruction: &Instruction, memory: Memory, uses: Uses) -> Option<()> {
+        let same_address = matches!(memory, Memory::None)
+            | matches!(memory, Memory::Relative(_)) & self.width.is_64() & !self.segmented;
         if instruction.verbatim & same_address & ((uses.read | uses.written) & 1 << RSP == 0) {
             self.out.first_of(self.source.bytes_at(instruction.ip), instruction.len);
             return Some(());
         }
+        self.encode_anew(instruction)
+    }
+
+    #[inline(never)]
+    fn encode_anew(&mut self, instruction: &Instruction) -> Option<()> {
         self.encode(instruction, &Temporaries::default())
     }
 
@@ -59,7 +65,7 @@ impl Trace<'_> {
     /// The host's form of the operand that ModRM names.
     #[inline(always)]
     pub(super) fn memory_operand(&self, instruction: &Instruction, temporaries: &Temporaries) -> Option<Operand> {
-        let (memory, access) = (instruction.memory, instruction.form.access);
+        let (memory, access) = (instruction.memory(), instruction.form.access);
         if let (Memory::Constant(address), None) = (memory, temporaries.pointer) {
             return self.direct(address);
         }
@@ -76,25 +82,26 @@ impl Trace<'_> {
 
     #[inline(always)]
     pub(super) fn encode(&mut self, instruction: &Instruction, temporaries: &Temporaries) -> Option<()> {
-        let Instruction { form, space, opcode, locked, has_rex, .. } = *instruction;
+        let Instruction { form, opcode, locked, .. } = *instruction;
+        let (space, has_rex) = (instruction.space(), instruction.has_rex());
         let rename = |field: Field| {
             let (number, high) = (instruction.field(field), instruction.is_high_byte(field));
-            if form.roles[field as usize].general & !high { temporaries.host(number) } else { number }
+            if form.roles[field as usize].is(Role::GENERAL) & !high { temporaries.host(number) } else { number }
         };
         let (reg, register, vvvv) = (rename(Field::Reg), rename(Field::Rm), rename(Field::Vvvv));
         let high_byte = instruction.is_high_byte(Field::Reg) | instruction.is_high_byte(Field::Rm);
-        let in_opcode = !form.modrm & form.roles[Field::Rm as usize].general;
+        let in_opcode = !form.modrm & form.roles[Field::Rm as usize].is(Role::GENERAL);
         let opcode = if in_opcode { opcode & !7 | register & 7 } else { opcode };
-        let rm = match instruction.memory {
-            Memory::None => temporaries.at_home.map_or(Operand::Reg(register), home),
-            _ => self.memory_operand(instruction, temporaries)?,
+        let rm = match instruction.has_memory() {
+            false => temporaries.at_home.map_or(Operand::Reg(register), home),
+            true => self.memory_operand(instruction, temporaries)?,
         };
         let encoding = Encoding { space, opcode, locked, has_rex, modrm: form.modrm, reg, vvvv, rm };
         if high_byte && (reg >= 8 || rm.extensions() != 0) {
             return self.encode_through_rsi(encoding).filter(|()| temporaries.borrowed.is_none());
         }
         self.out.encode(encoding);
-        self.out.put(instruction.immediate as u64, form.immediate);
+        self.out.put(instruction.immediate() as u64, form.immediate);
         Some(())
     }
 

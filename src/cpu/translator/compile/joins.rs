@@ -2,6 +2,7 @@
 
 use super::super::assembler::displacement;
 use super::super::bounds::Bounds;
+use super::super::instruction::Instruction;
 use super::{Scratch, Trace};
 
 /// A branch to an address that the trace may yet get to. Until then it is an ordinary way out.
@@ -13,7 +14,7 @@ pub struct Forward {
 
 impl Trace<'_> {
     pub(super) fn note_forward(&mut self, target: u64, site: u32) {
-        if self.at < target && target < self.source.end() && !self.source.volatile {
+        if self.at < target && self.source.may_reach(target) && !self.source.volatile {
             self.forwards.push(Forward { target, site, bounds: self.bounds.clone() });
             self.next_join = self.next_join.min(target);
         }
@@ -47,9 +48,8 @@ impl Trace<'_> {
     }
 
     /// After an instruction that never goes on to the next: where the trace can, if a branch leads there.
-    pub(super) fn resume(&mut self) -> Option<usize> {
+    pub(super) fn resume(&mut self, instructions: &[Instruction]) -> Option<usize> {
         self.find_next_join();
-        let instructions = &self.source.instructions;
         let index = instructions.binary_search_by_key(&self.next_join, |instruction| instruction.ip).ok()?;
         self.at = self.next_join;
         self.join(false);

@@ -16,9 +16,9 @@ use super::arena::{Arena, Loan, Mark};
 use super::assembler::{Address, Assembler, GUEST_STACK, RSP, SCRATCH, frame};
 use super::bounds::Bounds;
 use super::cache::{Arrival, Cache, Entry, Translation, leave};
-use super::decode::Source;
+use super::decode::{Decoder, Source};
 use super::form::Class;
-use super::frame::slot;
+use super::frame::{WINDOW_BITS, slot};
 use super::gate::{Departure, reason};
 use super::instruction::Instruction;
 use super::pad;
@@ -32,6 +32,7 @@ pub struct Compiler {
     pub assembler: Assembler,
     pub translation: Translation,
     source: Source,
+    decoder: Decoder,
     forwards: Vec<joins::Forward>,
     counting: bool,
 }
@@ -91,6 +92,7 @@ impl Compiler {
             assembler: Assembler::new(),
             translation: Translation::default(),
             source: Source::new(code),
+            decoder: Decoder::default(),
             forwards: Vec::new(),
             counting,
         }
@@ -98,9 +100,12 @@ impl Compiler {
 
     /// Compiles the trace at `start` for the end of the cache. Fails if there is no instruction to fetch.
     pub fn compile(&mut self, code: &CodeSpace, arena: &Arena, cache: &Cache, start: u64, arrival: Arrival) -> bool {
-        self.source.decode(code, start);
-        if self.source.instructions.is_empty() {
+        if self.decoder.start(&mut self.source, code, start).is_none() {
             return false;
+        }
+        // Both have to know what lies ahead.
+        if self.counting || self.source.volatile {
+            self.decoder.finish(&self.source);
         }
         let Translation { sources, entries, branches, return_pads, marks } = &mut self.translation;
         sources.clear();
@@ -109,7 +114,6 @@ impl Compiler {
         return_pads.clear();
         marks.clear();
         self.forwards.clear();
-        sources.push(start..self.source.end());
         self.assembler.restart(cache.end);
         Trace {
             out: &mut self.assembler,
@@ -133,21 +137,20 @@ impl Compiler {
             loop_head: None,
             count: self.counting.then(counting::Count::default),
         }
-        .compile(arrival);
+        .compile(&mut self.decoder, arrival);
+        self.translation.sources.insert(0, start..self.decoder.end(&self.source));
         true
     }
 }
 
 impl Trace<'_> {
-    fn compile(mut self, arrival: Arrival) {
+    fn compile(mut self, decoder: &mut Decoder, arrival: Arrival) {
         const ALIGNMENT: u32 = 16;
         let stale = self.source.volatile.then(|| self.stale_exit());
-        let calls = self.source.instructions.iter().any(|it| matches!(it.class, Class::Call | Class::IndirectCall));
-        let jumps_before = u32::from(calls) + u32::from(arrival.table().is_some());
-        self.out.align(ALIGNMENT, jumps_before * pad::JUMP_SIZE);
-        self.unexpected_return = calls.then(|| pad::unexpected_return(self.out));
+        self.out.align(ALIGNMENT, (1 + u32::from(arrival.table().is_some())) * pad::JUMP_SIZE);
+        self.unexpected_return = Some(pad::unexpected_return(self.out));
         let body = self.arrive(arrival);
-        self.compile_body(stale);
+        self.compile_body(decoder, stale);
         if arrival.is_call() {
             self.at = self.source.start;
             self.add_entry(Arrival::Resumed);
@@ -156,17 +159,19 @@ impl Trace<'_> {
         }
     }
 
-    fn compile_body(&mut self, stale: Option<u32>) {
-        if self.code.is_stop_point(self.at) {
+    fn compile_body(&mut self, decoder: &mut Decoder, stale: Option<u32>) {
+        if self.source.is_stop_point {
             return self.leave(reason::INTERPRET, self.at);
         }
         if let Some(stale) = stale {
             self.apply_stack_delta();
-            self.verify_bytes(stale);
+            self.verify_bytes(self.source.bytes_before(decoder.end(self.source)), stale);
         }
-        let instructions = &self.source.instructions;
         let mut index = 0;
-        while let Some(instruction) = instructions.get(index) {
+        loop {
+            decoder.advance(self.source);
+            let instructions = &decoder.instructions;
+            let Some(instruction) = instructions.get(index) else { return self.go_to(self.at) };
             if self.at >= self.next_join {
                 self.join(true);
             }
@@ -181,7 +186,7 @@ impl Trace<'_> {
                     continue;
                 }
                 Flow::End => {
-                    let Some(next) = self.resume() else { return };
+                    let Some(next) = self.resume(instructions) else { return };
                     index = next;
                     continue;
                 }
@@ -189,7 +194,6 @@ impl Trace<'_> {
             self.at = instruction.next_ip();
             self.after_counted(instruction);
         }
-        self.go_to(self.at);
     }
 
     /// Opens an entry at the current guest address, and returns where its instructions begin.
@@ -225,41 +229,46 @@ impl Trace<'_> {
         self.translation.entries.push(Entry { guest: self.at, host: self.out.here(), arrival });
     }
 
+    #[inline(always)]
     fn instruction(&mut self, instruction: &Instruction) -> Flow {
         let (start, stack_delta, count) = (self.out.here(), self.stack_delta, self.count);
-        let (entries, class) = (self.translation.entries.len(), instruction.class);
-        let next = |done: Option<()>| done.map(|()| Flow::Next);
-        let flow = match class {
-            Class::Interpret => None,
-            Class::Nop => Some(Flow::Next),
-            Class::Integer | Class::Arithmetic | Class::X87 => {
-                if class == Class::X87 {
-                    self.note_x87();
-                }
-                next(self.copy(instruction))
+        let entries = self.translation.entries.len();
+        if let Some(flow) = self.rewrite(instruction) {
+            return flow;
+        }
+        std::hint::cold_path();
+        self.out.move_to(start);
+        self.translation.marks.retain(|mark| u32::from(mark.host) < start - self.cache.end);
+        self.translation.entries.truncate(entries);
+        (self.stack_delta, self.count) = (stack_delta, count);
+        self.settle_count(0);
+        self.leave(reason::INTERPRET, self.at);
+        Flow::End
+    }
+
+    /// `None` leaves the instruction to the interpreter.
+    #[inline(always)]
+    fn rewrite(&mut self, instruction: &Instruction) -> Option<Flow> {
+        match instruction.class {
+            Class::Interpret => return None,
+            Class::Nop => {}
+            Class::Integer | Class::Arithmetic | Class::X87 => self.copy(instruction)?,
+            Class::Strings => self.string(instruction),
+            Class::Push => self.push(instruction)?,
+            Class::Pop => self.pop(instruction)?,
+            Class::Leave => self.leave_frame()?,
+            Class::Jump | Class::Branch | Class::CountBranch | Class::Call
+                if instruction.target() >> WINDOW_BITS != 0 =>
+            {
+                return None;
             }
-            Class::Strings => {
-                self.string(instruction);
-                Some(Flow::Next)
-            }
-            Class::Push => next(self.push(instruction)),
-            Class::Pop => next(self.pop(instruction)),
-            Class::Leave => next(self.leave_frame()),
-            Class::Jump | Class::Branch | Class::CountBranch => Some(self.direct_branch(instruction)),
-            Class::Call | Class::IndirectCall => self.call(instruction),
-            Class::IndirectJump => self.indirect_jump(instruction),
-            Class::Return => Some(self.return_to_caller(instruction)),
-            Class::SystemCall | Class::HostCall => Some(self.call_host(instruction)),
-        };
-        flow.unwrap_or_else(|| {
-            self.out.rewind(start);
-            self.translation.marks.retain(|mark| u32::from(mark.host) < start - self.cache.end);
-            self.translation.entries.truncate(entries);
-            (self.stack_delta, self.count) = (stack_delta, count);
-            self.settle_count(0);
-            self.leave(reason::INTERPRET, self.at);
-            Flow::End
-        })
+            Class::Jump | Class::Branch | Class::CountBranch => return Some(self.direct_branch(instruction)),
+            Class::Call | Class::IndirectCall => return self.call(instruction),
+            Class::IndirectJump => return self.indirect_jump(instruction),
+            Class::Return => return Some(self.return_to_caller(instruction)),
+            Class::SystemCall | Class::HostCall => return Some(self.call_host(instruction)),
+        }
+        Some(Flow::Next)
     }
 
     /// Records that the current instruction can be started over from here.

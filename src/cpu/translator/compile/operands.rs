@@ -5,7 +5,7 @@
 //! register; if it needs a second temporary, a register that it does not name is borrowed.
 
 use super::super::assembler::{Address, GUEST_STACK, NO_REGISTER, Operand, RSP, Reg, SCRATCH, frame};
-use super::super::form::{Access, Class, Field, Space};
+use super::super::form::{Access, Class, Field, Role, Space};
 use super::super::frame::slot;
 use super::super::instruction::{Instruction, Memory, Uses};
 use super::{Loan, Scratch, Trace};
@@ -112,7 +112,7 @@ impl Trace<'_> {
 
     /// The host register that holds the value of an instruction's only operand: its own, or scratch.
     pub(super) fn only_operand(&mut self, instruction: &Instruction) -> Option<Reg> {
-        if instruction.memory == Memory::None {
+        if !instruction.has_memory() {
             match instruction.field(Field::Rm) {
                 RSP => {
                     self.out.lea(self.width.is_64(), SCRATCH, Address::at(GUEST_STACK, self.stack_delta));
@@ -123,26 +123,41 @@ impl Trace<'_> {
             }
             return Some(SCRATCH);
         }
-        let temporaries = self.prepare(instruction.memory, Uses { written: 0, ..instruction.uses() }, true)?;
+        let memory = instruction.memory();
+        let temporaries = self.prepare(memory, Uses { written: 0, ..instruction.uses(memory) }, true)?;
         self.out.load(self.width.is_64(), SCRATCH, self.memory_operand(instruction, &temporaries)?);
         self.scratch = Scratch::Nothing;
         self.give_back(&temporaries);
         if temporaries.borrowed.is_some() {
             self.mark();
         }
-        if let Memory::Relative(address) = instruction.memory {
+        if let Memory::Relative(address) = memory {
             self.bounds.learn(address);
         }
         Some(SCRATCH)
     }
 
+    #[inline(always)]
     pub(super) fn copy(&mut self, instruction: &Instruction) -> Option<()> {
-        let (memory, access, uses) = (instruction.memory, instruction.form.access, instruction.uses());
+        // Each arm gets a copy of the body in which the kind of operand is known.
+        match instruction.memory() {
+            Memory::None => self.copy_with(instruction, Memory::None),
+            Memory::Relative(address) => self.copy_with(instruction, Memory::Relative(address)),
+            other => self.copy_with(instruction, other),
+        }
+    }
+
+    #[inline(always)]
+    fn copy_with(&mut self, instruction: &Instruction, memory: Memory) -> Option<()> {
+        let (access, uses) = (instruction.form.access, instruction.uses(memory));
         match (access, memory) {
             (Access::Computed, Memory::Constant(value)) => return self.load_address(instruction, value),
             // Its 32-bit indices stay within the guard only from a base that is inside the window.
             (Access::Gather, Memory::Relative(address)) => self.bounds.forget(address.base),
             _ => {}
+        }
+        if instruction.class == Class::X87 {
+            self.note_x87();
         }
         if uses.named & 1 << RSP != 0 {
             self.apply_stack_delta();
@@ -154,10 +169,11 @@ impl Trace<'_> {
         let plain_address = match memory {
             Memory::None => true,
             Memory::Relative(address) => !accesses || self.confine_cheaply(address),
-            _ => false,
+            Memory::Constant(address) => self.direct(address).is_some(),
+            Memory::Segment(..) => false,
         };
         if plain_address & ((uses.read | uses.written) & EVICTED_MASK == 0) {
-            self.encode_simply(instruction, uses)?;
+            self.encode_simply(instruction, memory, uses)?;
         } else {
             self.copy_with_temporaries(instruction, accesses)?;
         }
@@ -176,11 +192,12 @@ impl Trace<'_> {
             original.reversed().filter(|reversed| !self.can_use_home(original) && self.can_use_home(reversed));
         let instruction = reversed.as_ref().unwrap_or(original);
         let at_home = self.can_use_home(instruction).then_some(instruction.field(Field::Rm));
-        let Uses { read, written, named } = instruction.uses();
+        let memory = instruction.memory();
+        let Uses { read, written, named } = instruction.uses(memory);
         let elsewhere = at_home.map_or(u16::MAX, |register| !(1 << register));
         let read = if instruction.zeroes_a_register() { 0 } else { read };
         let uses = Uses { read: read & elsewhere, written: written & elsewhere, named: named & elsewhere };
-        let temporaries = Temporaries { at_home, ..self.prepare(instruction.memory, uses, accesses)? };
+        let temporaries = Temporaries { at_home, ..self.prepare(memory, uses, accesses)? };
         self.encode(instruction, &temporaries)?;
         for register in EVICTED.into_iter().filter(|register| written & 1 << register != 0) {
             if at_home != Some(register) {
@@ -196,12 +213,12 @@ impl Trace<'_> {
     /// Whether the register in ModRM is an evicted one that is best left in the frame.
     fn can_use_home(&self, instruction: &Instruction) -> bool {
         let ([reg, rm, _], [other, role, _]) = (instruction.fields, instruction.form.roles);
-        let at_hand = role.read && self.scratch == Scratch::Guest(rm);
-        instruction.form.takes_memory && is_evicted(rm) && !at_hand && !(other.general && reg == rm)
+        let at_hand = role.is(Role::READ) && self.scratch == Scratch::Guest(rm);
+        instruction.form.takes_memory && is_evicted(rm) && !at_hand && !(other.is(Role::GENERAL) && reg == rm)
     }
 
     fn load_address(&mut self, instruction: &Instruction, value: u64) -> Option<()> {
-        let (register, space) = (instruction.field(Field::Reg), instruction.space);
+        let (register, space) = (instruction.field(Field::Reg), instruction.space());
         if space.prefixes & Space::OPERAND_SIZE != 0 || register == RSP {
             return None;
         }

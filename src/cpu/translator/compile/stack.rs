@@ -55,7 +55,7 @@ impl Trace<'_> {
         self.mark();
         let slot = self.next_stack_slot();
         if instruction.form.immediate != 0 {
-            self.store_value(slot, instruction.immediate as u64, SCRATCH);
+            self.store_value(slot, instruction.immediate() as u64, SCRATCH);
         } else {
             let register = self.only_operand(instruction)?;
             self.out.store(self.width.is_64(), slot, register);

@@ -6,7 +6,7 @@ use super::{Loan, Scratch, Trace};
 
 impl Trace<'_> {
     pub(super) fn string(&mut self, instruction: &Instruction) {
-        let Instruction { form, space, opcode, .. } = *instruction;
+        let (Instruction { form, opcode, .. }, space) = (*instruction, instruction.space());
         self.mark();
         for pointer in [RSI, RDI].into_iter().filter(|pointer| form.also_writes & 1 << pointer != 0) {
             self.confine(Address::at(pointer, 0));

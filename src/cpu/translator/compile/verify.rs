@@ -20,12 +20,11 @@ impl Trace<'_> {
         exit
     }
 
-    pub(super) fn verify_bytes(&mut self, stale: u32) {
+    pub(super) fn verify_bytes(&mut self, bytes: &[u8], stale: u32) {
         self.out.store(true, frame(slot!(saved)), RAX);
         self.mark_with(Loan::of(RAX));
         self.out.raw(&FLAGS_TO_RAX);
         self.out.load_constant(SCRATCH, self.at);
-        let bytes = self.source.bytes();
         let (size, opcode) = if bytes.len() < 4 { (1, 0x80) } else { (4, 0x81) };
         for offset in (0..bytes.len()).step_by(size).map(|offset| offset.min(bytes.len() - size)) {
             self.out.op(false, opcode, 7, self.guest(Address::at(SCRATCH, offset as i32)));

@@ -31,8 +31,7 @@ fn number(register: Register) -> u8 {
 }
 
 fn check(bytes: &[u8; LOOKAHEAD], width: Width) {
-    let mut ours = Instruction::interpreted(IP);
-    ours.parse(bytes, width, width.pick(need::LONG_MODE, 0));
+    let ours = *Instruction::parse(&mut Vec::new(), bytes, IP, width, width.pick(need::LONG_MODE, 0));
     let theirs = Decoder::with_ip(width.bits(), bytes, IP, DecoderOptions::NONE).decode();
     let copied = matches!(ours.class, Class::Integer | Class::Arithmetic | Class::X87);
     // The host refuses a copy of an invalid instruction by itself.
@@ -41,26 +40,26 @@ fn check(bytes: &[u8; LOOKAHEAD], width: Width) {
     }
     assert_eq!(usize::from(ours.len), theirs.len());
     if theirs.near_branch_target() != 0 {
-        assert_eq!(ours.immediate as u64, theirs.near_branch_target());
+        assert_eq!(ours.target(), theirs.near_branch_target());
     }
     if ours.class == Class::Nop {
         return;
     }
-    assert_eq!(ours.memory != Memory::None, theirs.op_kinds().any(|kind| kind == OpKind::Memory));
+    assert_eq!(ours.memory() != Memory::None, theirs.op_kinds().any(|kind| kind == OpKind::Memory));
     let segment =
         matches!(theirs.segment_prefix(), Register::FS | Register::GS) && ours.form.access != Access::Computed;
-    match ours.memory {
+    match ours.memory() {
         Memory::None => {}
         Memory::Constant(address) => assert_eq!((address, false), (theirs.memory_displacement64(), segment)),
         Memory::Relative(address) | Memory::Segment(_, address) => {
-            assert_eq!(matches!(ours.memory, Memory::Segment(..)), segment);
+            assert_eq!(matches!(ours.memory(), Memory::Segment(..)), segment);
             assert_eq!((address.base, address.index), (number(theirs.memory_base()), number(theirs.memory_index())));
             assert_eq!(address.displacement, theirs.memory_displacement32() as i32);
             assert!(address.index == NO_REGISTER || 1 << address.shift == theirs.memory_index_scale());
         }
     }
     if copied {
-        let uses = ours.uses();
+        let uses = ours.uses(ours.memory());
         for used in InstructionInfoFactory::new().info(&theirs).used_registers() {
             let register = number(used.register());
             let bit = (1u32 << register) as u16;
