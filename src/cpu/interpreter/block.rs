@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use iced_x86::{
-    Code, CpuidFeature, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
+    Code, CodeSize, CpuidFeature, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind,
+    Register,
 };
 
 use super::{Handler, Op, integer, vector, x87};
 use crate::cpu::{CodeSpace, Fault, model};
-use crate::memory::Memory;
+use crate::memory::{Memory, Width};
 
 const MAX_INSTRUCTION_BYTES: usize = 15;
 const MAX_BLOCK_BYTES: usize = 256;
@@ -77,20 +78,35 @@ fn holds(memory: &Memory, address: u64, code: &[u8]) -> bool {
 
 /// The first instruction in `bytes`, and whether it needs more of them.
 fn decode_one(memory: &Memory, bytes: &[u8], address: u64) -> (Instruction, bool) {
-    // Translated programs often leave only these two to the interpreter, and need not wait for the decoder's tables.
-    let (code, len) = match bytes {
-        [0x0f, 0xa2, ..] => (Code::Cpuid, 2),
-        [0x0f, 0x01, 0xd0, ..] => (Code::Xgetbv, 3),
-        _ => {
-            let mut decoder = Decoder::with_ip(memory.width().bits(), bytes, address, DecoderOptions::NONE);
-            return (decoder.decode(), decoder.last_error() == DecoderError::NoMoreBytes);
-        }
+    if let Some(mut instruction) = decode_start_up(bytes, memory.width()) {
+        instruction.set_ip(address);
+        return (instruction, false);
+    }
+    let mut decoder = Decoder::with_ip(memory.width().bits(), bytes, address, DecoderOptions::NONE);
+    (decoder.decode(), decoder.last_error() == DecoderError::NoMoreBytes)
+}
+
+/// Translated programs often leave only these to the interpreter, and need not wait for the decoder's tables.
+fn decode_start_up(bytes: &[u8], width: Width) -> Option<Instruction> {
+    let (code, len, stack_offset) = match *bytes {
+        [0x0f, 0xa2, ..] => (Code::Cpuid, 2, None),
+        [0x0f, 0x31, ..] => (Code::Rdtsc, 2, None),
+        [0x0f, 0x01, 0xd0, ..] => (Code::Xgetbv, 3, None),
+        [0x0f, 0xae, 0x64, 0x24, offset @ ..0x80, ..] => (Code::Xsave_mem, 5, Some(offset)),
+        [0x0f, 0xae, 0x6c, 0x24, offset @ ..0x80, ..] => (Code::Xrstor_mem, 5, Some(offset)),
+        _ => return None,
     };
     let mut instruction = Instruction::new();
     instruction.set_code(code);
     instruction.set_len(len);
-    instruction.set_ip(address);
-    (instruction, false)
+    instruction.set_code_size(width.pick(CodeSize::Code32, CodeSize::Code64));
+    if let Some(offset) = stack_offset {
+        instruction.set_op0_kind(OpKind::Memory);
+        instruction.set_memory_base(width.pick(Register::ESP, Register::RSP));
+        instruction.set_memory_displacement32(offset.into());
+        instruction.set_memory_displ_size(1);
+    }
+    Some(instruction)
 }
 
 /// The code at `start`, and whether it is volatile. Touches the next page only if the first instruction needs it.
@@ -135,4 +151,22 @@ fn ends_block(instruction: &Instruction) -> bool {
 /// An instruction stores to the stack or to its first operand, if at all.
 fn may_store(instruction: &Instruction) -> bool {
     instruction.is_stack_instruction() || instruction.op0_kind() != OpKind::Register
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn start_up_instructions_are_what_the_decoder_makes_of_them() {
+        let plain: [&[u8]; 3] = [&[0x0f, 0xa2], &[0x0f, 0x31], &[0x0f, 0x01, 0xd0]];
+        let on_stack = (0..0x80).flat_map(|offset| [0x64, 0x6c].map(|modrm| vec![0x0f, 0xae, modrm, 0x24, offset]));
+        for bytes in on_stack.chain(plain.map(Vec::from)) {
+            for width in [Width::Bits32, Width::Bits64] {
+                let mut ours = decode_start_up(&bytes, width).unwrap();
+                ours.set_ip(0);
+                assert!(ours.eq_all_bits(&Decoder::new(width.bits(), &bytes, 0).decode()), "{bytes:x?}");
+            }
+        }
+    }
 }
