@@ -4,50 +4,66 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs, io};
 
-/// The path of one of the C compiler's files, if it has it.
-fn compiler_file(name: &str) -> Option<String> {
-    let output = Command::new("cc").arg(format!("-print-file-name={name}")).output().ok()?;
-    Some(String::from_utf8(output.stdout).ok()?.trim().to_owned()).filter(|path| Path::new(path).is_absolute())
-}
-
 pub fn configure(folder: &Path) -> io::Result<()> {
     let native = env::var("TARGET") == env::var("HOST") && env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|it| it == "gnu");
     // Other flags may bring a sanitizer or another linker.
     let plain = env::var("CARGO_ENCODED_RUSTFLAGS").is_ok_and(|it| it.is_empty()) && env::var("RUSTC_LINKER").is_err();
-    if native && plain {
-        sort_functions(folder)?;
-        link_statically(folder)?;
+    if !native || !plain {
+        return Ok(());
     }
+    let mut wishes = vec![static_linking(folder)?];
+    if env::var("PROFILE").is_ok_and(|it| it == "release") {
+        wishes.push(function_order(folder)?);
+        // Relocations as bitmaps take a fiftieth of the pages.
+        wishes.push(vec!["-Wl,-z,pack-relative-relocs".into()]);
+        // A file that is written whole stays in the kernel's cache in large pieces, which are quicker to map.
+        wishes.push(vec!["-Wl,--no-mmap-output-file".into()]);
+    }
+    let mut granted = Vec::new();
+    for wish in wishes {
+        if makes_a_working_program(folder, granted.iter().chain(&wish))? {
+            granted.extend(wish);
+        }
+    }
+    granted.iter().for_each(|argument| println!("cargo::rustc-link-arg-bins={argument}"));
     Ok(())
 }
 
-fn link_argument(argument: &str) {
-    println!("cargo::rustc-link-arg-bins={argument}");
+/// Linkers and C libraries differ in what they can do.
+fn makes_a_working_program<'a>(folder: &Path, arguments: impl Iterator<Item = &'a String>) -> io::Result<bool> {
+    fs::write(folder.join("trial.rs"), "fn main() { println!() }")?;
+    let succeeds = |command: &mut Command| command.current_dir(folder).output().is_ok_and(|it| it.status.success());
+    let mut rustc = Command::new(env::var_os("RUSTC").expect("Cargo sets it"));
+    Ok(succeeds(rustc.arg("trial.rs").args(arguments.map(|argument| format!("-Clink-arg={argument}"))))
+        && succeeds(&mut Command::new(folder.join("trial"))))
 }
 
-/// Puts each module's functions together, so that a run maps few pages of the parts that it does not use.
-fn sort_functions(folder: &Path) -> io::Result<()> {
-    let script = folder.join("order.ld");
+/// Puts the functions that every start needs together, and then each module's, so that a run maps few pages.
+fn function_order(folder: &Path) -> io::Result<Vec<String>> {
     /// What `run` does not need, then what only a Windows guest does, then the rest.
     #[rustfmt::skip]
-    const ORDER: [&str; 16] = [
+    const MODULES: [&str; 16] = [
         "premain5debug", "premain5trace", "premain7inspect", "premain7symbols", "ratatui", "crossterm", "gdbstub",
         "demangle", "gimli", "addr2line", "pdb2", "serde", "clap_complete", "iced_x86*formatter", "premain*windows", "",
     ];
-    let sections = ORDER.map(|name| format!("*(SORT_BY_NAME(.text._*{name}*))")).join(" ");
-    fs::write(&script, format!("SECTIONS {{ .text.sorted : {{ {sections} }} }} INSERT BEFORE .text;\n"))?;
-    link_argument(&format!("-T{}", script.display()));
-    Ok(())
+    let exact = include_str!("start_up_functions.txt").lines();
+    // Another compiler gives other hashes. Without one, a name stands for every instance of a generic function.
+    let loose = exact.clone().filter_map(|name| Some(name.rsplit_once("17h")?.0));
+    let sections = (exact.chain(loose).map(|name| format!("*(.text.{name}* .text.unlikely.{name}*)\n")))
+        .chain(MODULES.map(|name| format!("*(SORT_BY_NAME(.text._*{name}*))\n")));
+    let script = folder.join("order.ld");
+    let sections: String = sections.collect();
+    fs::write(&script, format!("SECTIONS {{ .text.sorted : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
+    Ok(vec![format!("-T{}", script.display())])
 }
 
 /// Cargo has no stable way to ask for `crt-static` in one binary: as a flag for the whole build it breaks procedural
-/// macros. So the names that rustc links against are given linker scripts that lead to the archives, if there are any.
-fn link_statically(folder: &Path) -> io::Result<()> {
-    let files = ["libc.a", "libm.a", "libgcc_eh.a", "libgcc.a", "rcrt1.o"].map(compiler_file);
-    let [Some(c), Some(m), Some(unwinder), Some(gcc), Some(_)] = files else { return Ok(()) };
+/// macros. So the names that rustc links against are given linker scripts that lead to the archives.
+fn static_linking(folder: &Path) -> io::Result<Vec<String>> {
+    let libraries = folder.join("static");
+    fs::create_dir_all(&libraries)?;
     for library in ["libc.so", "libm.so", "libgcc_s.so"] {
-        fs::write(folder.join(library), format!("GROUP({m:?} {c:?} {unwinder:?} {gcc:?})\n"))?;
+        fs::write(libraries.join(library), "GROUP(libm.a libc.a libgcc_eh.a libgcc.a)\n")?;
     }
-    [&format!("-L{}", folder.display()), "-static-pie", "-Wl,--no-dynamic-linker"].into_iter().for_each(link_argument);
-    Ok(())
+    Ok(vec![format!("-L{}", libraries.display()), "-static-pie".into(), "-Wl,--no-dynamic-linker".into()])
 }
