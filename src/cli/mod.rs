@@ -87,7 +87,7 @@ pub fn main() -> ExitCode {
         }
     };
     ExitCode::from(match arguments.command {
-        Command::Run(options) => run::run(&options.program(), options.stats, |_| None),
+        Command::Run(options) => run::run(options.program(), options.stats, |_| None),
         Command::Trace(arguments) => trace::trace(&arguments),
         Command::Inspect(options) => inspect::inspect(&options),
         Command::Debug(options) => debug::debug(&options),

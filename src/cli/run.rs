@@ -12,8 +12,9 @@ use crate::trace::{Phase, crash_report};
 
 /// Runs the program to its end and returns the command's exit status. `finish` is told why the program stopped
 /// before the user is, and returns the phase that it was in if it knows.
-pub fn run(program: &Program, stats: bool, finish: impl FnOnce(&Stop) -> Option<Phase>) -> u8 {
+pub fn run(mut program: Program, stats: bool, finish: impl FnOnce(&Stop) -> Option<Phase>) -> u8 {
     let start = Instant::now();
+    program.settings.ends_host_process = true;
     let prepared = match program.prepare() {
         Ok(prepared) => prepared,
         Err(stop) => {

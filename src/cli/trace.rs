@@ -56,7 +56,7 @@ pub fn trace(arguments: &Arguments) -> u8 {
     }
     let mut failure = None;
     let status =
-        run(&program, arguments.program.stats, |stop| tracer.finish(stop).map_err(|error| failure = Some(error)).ok());
+        run(program, arguments.program.stats, |stop| tracer.finish(stop).map_err(|error| failure = Some(error)).ok());
     match failure {
         Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             say(format_args!("cannot write the trace: {error}"));

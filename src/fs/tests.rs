@@ -150,7 +150,8 @@ fn the_fallback_for_old_kernels_follows_no_link() {
 #[test]
 fn attributes_are_those_of_a_link_and_never_of_its_target() {
     let scene = Scene::new(&[]);
-    let label = |path: &str| rustix::fs::setxattr(scene.top.join(path), "user.label", b"set", rustix::fs::XattrFlags::empty());
+    let label =
+        |path: &str| rustix::fs::setxattr(scene.top.join(path), "user.label", b"set", rustix::fs::XattrFlags::empty());
     // Where the file system has no attributes, both ways must still give its answer.
     let expected = label("private/secret").and(label("work/Notes.txt")).map(|()| 3);
     for read in [Place::read_attribute, Place::read_attribute_by_path] {

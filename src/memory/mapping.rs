@@ -93,6 +93,11 @@ impl Memory {
         Ok(range.start)
     }
 
+    /// Where [`map`](Self::map) would put `size` bytes now.
+    pub fn find_room(&self, place: Place, size: u64) -> Result<u64, MapError> {
+        Ok(self.choose(&self.state.lock(), place, size)?.start)
+    }
+
     /// Releases whatever is mapped in `range`.
     pub fn unmap(&self, range: Range<u64>) -> Result<(), MapError> {
         let range = self.valid(range)?;

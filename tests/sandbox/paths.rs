@@ -92,7 +92,8 @@ fn the_current_folder_and_a_writable_mount_allow_everything() {
 fn a_folder_lists_the_mounts_in_it_and_not_what_they_hide() {
     for sandbox in Sandbox::each().filter(|sandbox| !sandbox.variant.is_windows) {
         fs::create_dir_all(sandbox.root.join("work/covered/hidden")).unwrap();
-        let mount = |name| Mount { host: sandbox.root.join("other"), guest: Some(sandbox.root.join(name)), read_only: true };
+        let mount =
+            |name| Mount { host: sandbox.root.join("other"), guest: Some(sandbox.root.join(name)), read_only: true };
         let program = sandbox.program("linux_list").mount(mount("work/covered")).mount(mount("work/added"));
         let output = program.args([".", "covered", ".."]).output().unwrap();
         let expected = [".|..|absolute|added|covered|up|文件 名.txt|", ".|..|文件.txt|", ".|..|other|read only|work|"];

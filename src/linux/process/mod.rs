@@ -133,6 +133,7 @@ pub fn follow(mut task: Task) {
 pub fn lead(process: &Arc<Process>, mut main: Result<Task, Stop>) -> Stop {
     let host_umask = Mode::from_raw_mode(process.umask.load(Relaxed));
     loop {
+        let machine = main.as_ref().ok().map(|task| task.thread.machine.clone());
         let stop = match main {
             Ok(mut task) => {
                 task.run();
@@ -142,11 +143,18 @@ pub fn lead(process: &Arc<Process>, mut main: Result<Task, Stop>) -> Stop {
         };
         let successor = process.successor.lock().take();
         match successor.filter(|_| matches!(stop, Stop::Cancelled)) {
-            Some(successor) => main = successor.load(process),
+            Some(successor) => {
+                drop(machine);
+                main = successor.load(process);
+            }
             None if process.is_forked() => end_host_process(process, &process.world.blame_memory_limit(stop)),
             None => {
                 process.family.kill_descendants();
                 process.descriptors.close_all();
+                if process.world.settings.ends_host_process {
+                    // The kernel frees everything sooner, in one go.
+                    std::mem::forget(machine);
+                }
                 if process.signals.lock().receiver.take().is_some() {
                     rustix::process::umask(host_umask);
                 }

@@ -71,10 +71,7 @@ fn choose_base(memory: &Memory, ElfFile { elf, .. }: &ElfFile, role: Role) -> Re
         Role::Executable => Place::Lowest { within: PROGRAM_BASE..u64::MAX, alignment },
         Role::Interpreter { below } => Place::Highest { within: 0..below, alignment },
     };
-    let origin = Origin::new(RegionKind::Image, "");
-    let start = memory.map(place, skew + size, Protection::empty(), Backing::Reserved, origin)?;
-    memory.unmap(start..start + skew + size)?;
-    Ok(start + skew)
+    Ok(memory.find_room(place, skew + size)? + skew)
 }
 
 fn map_segment(
