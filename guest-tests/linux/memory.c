@@ -16,6 +16,7 @@ int main(void) {
     char *pages = mmap(NULL, 4 * PAGE, READ_WRITE, PRIVATE, -1, 0), resident[4];
     strcpy(pages, "kept");
     SHOW(mmap(pages, PAGE, READ_WRITE, PRIVATE | MAP_FIXED_NOREPLACE, -1, 0));
+    SHOW(mmap((void *)0x50000000, PAGE, READ_WRITE, PRIVATE | MAP_32BIT, -1, 0) == (void *)0x50000000);
     SHOW(mmap(NULL, 0, READ_WRITE, PRIVATE, -1, 0));
     CALL(munmap, pages + 2 * PAGE, PAGE), CALL(munmap, pages + 1, PAGE);
     CALL(mprotect, pages + 2 * PAGE, PAGE, PROT_READ), CALL(mincore, pages, 4 * PAGE, resident);
