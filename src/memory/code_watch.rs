@@ -2,7 +2,8 @@
 //!
 //! A page that code was fetched from is read-only to the host, so the first write to it comes through the page-fault
 //! handler. That logs the change, and the engines drop what they made of the page. A page that keeps being written
-//! is no longer watched: it is *volatile*, and the engines compare its bytes before they trust them.
+//! is no longer watched: it is *volatile*, and the engines compare its bytes before they trust them. A guest's compiler
+//! soon stops writing to a page and goes on running it, so one that is run a lot is watched again.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
@@ -21,11 +22,20 @@ pub struct Fetched {
 }
 
 #[derive(Default)]
+struct PageHistory {
+    /// While it was watched.
+    writes: u8,
+    /// How often it has been watched again, which is how many samples it has to wait for the next time.
+    reprieves: u8,
+    samples: u8,
+}
+
+#[derive(Default)]
 pub(super) struct CodeWatch {
     watched: BTreeSet<u64>,
     /// Pages that code was fetched from while they were volatile.
     unwatched: BTreeSet<u64>,
-    writes: BTreeMap<u64, u8>,
+    history: BTreeMap<u64, PageHistory>,
     /// The latest changes; the last one made the current epoch.
     log: VecDeque<Range<u64>>,
 }
@@ -43,7 +53,7 @@ impl CodeWatch {
     }
 
     pub fn forget_history(&mut self, range: &Range<u64>) {
-        self.writes.extract_if(range.clone(), |_, _| true).for_each(drop);
+        self.history.extract_if(range.clone(), |_, _| true).for_each(drop);
     }
 }
 
@@ -65,7 +75,7 @@ impl Memory {
         let Some(region) = state.regions.at(page) else { return false };
         let writable = region.protection.contains(Protection::WRITE);
         // Another view, or another process, can write a shared page.
-        if !region.origin.shared && state.code.writes.get(&page).is_none_or(|&count| count < WRITES_UNTIL_VOLATILE) {
+        if !region.origin.shared && state.code.history.get(&page).is_none_or(|it| it.writes < WRITES_UNTIL_VOLATILE) {
             state.code.watched.insert(page);
             if !writable || self.mirror(state, pages(page, 1)).is_ok() {
                 return true;
@@ -74,6 +84,19 @@ impl Memory {
         }
         state.code.unwatched.insert(page);
         false
+    }
+
+    /// Tells of volatile code that was found running, once in so long that translating its page again costs less.
+    pub fn sample_volatile_code(&self, address: u64) {
+        let (state, page) = (&mut *self.state.lock(), pages(address, 1));
+        let Some(history) = state.code.history.get_mut(&page.start) else { return };
+        if history.samples < history.reprieves {
+            history.samples += 1;
+        } else if state.code.unwatched.contains(&page.start) {
+            let reprieves = history.reprieves.saturating_add(1);
+            *history = PageHistory { writes: WRITES_UNTIL_VOLATILE - 1, reprieves, samples: 0 };
+            self.unwatch_code(state, &page);
+        }
     }
 
     /// Watches pages as if they held code, so that the next write to one counts as a change. Returns false if a write
@@ -142,7 +165,8 @@ impl Memory {
         if !state.code.watched.contains(&page.start) {
             return Ok(());
         }
-        *state.code.writes.entry(page.start).or_default() += 1;
+        let writes = &mut state.code.history.entry(page.start).or_default().writes;
+        *writes = writes.saturating_add(1);
         self.unwatch_code(state, &page);
         self.mirror(state, page)
     }

@@ -81,6 +81,33 @@ fn data_can_share_a_page_with_the_code_that_changes_it() {
 }
 
 #[test]
+fn code_that_is_no_longer_written_is_watched_again() {
+    const ROUNDS: u32 = 100_000;
+    let program = |a: &mut CodeAssembler| {
+        let mut again = a.create_label();
+        a.set_label(&mut again)?;
+        a.mov(eax, 0)?;
+        a.add(ebx, eax)?;
+        a.loop_(again)
+    };
+    with_program(BOTH, program, |guest, cpu| {
+        make_code_writable(guest);
+        let is_volatile = |guest: &Guest| guest.memory().fetch_code(CODE, &mut [0]).unwrap().volatile;
+        let mut run = |guest: &mut Guest, step: u32, rounds: u32| {
+            guest.memory().write(CODE + 1, step).unwrap();
+            (cpu.rip, cpu.gpr[RBX], cpu.gpr[RCX]) = (CODE, 0, rounds.into());
+            assert_eq!((guest.resume(cpu, u64::MAX), cpu.gpr[RBX]), (BREAKPOINT, (step * rounds).into()));
+        };
+        (1..20).for_each(|step| run(guest, step, 1));
+        assert!(is_volatile(guest));
+        for step in [20, 21] {
+            run(guest, step, ROUNDS);
+            assert_eq!(is_volatile(guest), guest.name == "interpreter");
+        }
+    });
+}
+
+#[test]
 fn an_instruction_can_cross_into_a_page_that_comes_changes_and_goes() {
     const NEXT_PAGE: u64 = CODE + PAGE_SIZE;
     const START: u64 = NEXT_PAGE - 3;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, compiler_fence};
 use super::arena::Table;
 use super::cache::Arrival;
 use super::compile::MAX_UNCHECKED;
-use super::frame::{FrameMemory, WINDOW_BITS};
+use super::frame::{FrameMemory, SAMPLE_PERIOD, WINDOW_BITS};
 use super::gate::{self, Departure, reason};
 use super::recover::{self, ATTACHED, Attachment};
 use super::{Runner, Translator, pad};
@@ -41,9 +41,9 @@ impl Dispatcher {
     pub fn new(translator: Arc<Translator>, interrupt: Arc<Interrupt>) -> io::Result<Self> {
         let frame = FrameMemory::new()?;
         // SAFETY: nothing else has the frame yet.
-        unsafe {
-            ((*frame.get()).exit_gate, (*frame.get()).probe) = (gate::exit(), pad::table_base(&translator.arena))
-        };
+        let fields = unsafe { &mut *frame.get() };
+        (fields.exit_gate, fields.probe) = (gate::exit(), pad::table_base(&translator.arena));
+        fields.until_sample = SAMPLE_PERIOD;
         let runner = Arc::new(Runner { running: AtomicBool::new(false), interrupt });
         translator.runners.lock().push(runner.clone());
         Ok(Self { translator, runner, frame, generation: u64::MAX, epoch: 0, resets: None, loaded_x87: None })
@@ -169,6 +169,11 @@ impl Dispatcher {
         if self.translator.code.is_stop_point(cpu.rip) {
             return Next::Exit(Exit::StopPoint);
         }
+        log::trace!(
+            "interpreting {:#x}: {:02x?}",
+            cpu.rip,
+            self.translator.code.memory.read_vec::<u8>(cpu.rip, 4).unwrap_or_default()
+        );
         let (code, epoch) = (&self.translator.code, self.translator.code.memory.code_epoch());
         let exit = interpreter.step(cpu).or_else(|| code.ends_run_since(epoch).then_some(Exit::Budget));
         exit.map_or(Next::Dispatch, Next::Exit)
@@ -180,7 +185,15 @@ impl Dispatcher {
             reason::KICKED => Next::Dispatch,
             reason::INTERPRET => self.interpret(cpu, until, interpreter),
             reason::STALE => {
-                self.translator.code.memory.invalidate_code(cpu.rip..cpu.rip + 1);
+                let memory = &self.translator.code.memory;
+                // SAFETY: translated code is not running on this thread, and signal handlers leave this field alone.
+                match unsafe { &mut (*self.frame.get()).until_sample } {
+                    until_sample @ 0 => {
+                        *until_sample = SAMPLE_PERIOD;
+                        memory.sample_volatile_code(cpu.rip);
+                    }
+                    _ => memory.invalidate_code(cpu.rip..cpu.rip + 1),
+                }
                 Next::Dispatch
             }
             miss @ (reason::JUMP_MISS | reason::CALL_MISS) => {

@@ -35,6 +35,8 @@ pub struct Frame {
     pub x87_used: u8,
     /// An interrupt signal has arrived since this was cleared.
     pub kicked: u8,
+    /// Volatile traces that may yet be entered before one leaves, to be [sampled](SAMPLE_PERIOD).
+    pub until_sample: u32,
     /// The word that a bounds check loads. It has a second use: see `pad::table_base`.
     pub probe: u64,
 }
@@ -48,6 +50,8 @@ macro_rules! slot {
 }
 pub(super) use slot;
 
+/// Comparing the bytes of this many traces takes about as long as translating a page.
+pub const SAMPLE_PERIOD: u32 = 1 << 14;
 pub const STACK_OFFSET: usize = offset_of!(Frame, evicted);
 pub const WINDOW_BITS: u32 = Window::size_for(Width::Bits64).ilog2();
 

@@ -23,7 +23,7 @@ pub mod reason {
     /// The target of an indirect jump or call, which is in the frame's `argument`, has no landing pad.
     pub const JUMP_MISS: u32 = 4;
     pub const CALL_MISS: u32 = 5;
-    /// The volatile code here has changed.
+    /// The volatile code here has changed, or the frame's `until_sample` has run out.
     pub const STALE: u32 = 6;
     /// This and above: the number of the link to resolve.
     pub const FIRST_LINK: u32 = 7;

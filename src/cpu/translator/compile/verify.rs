@@ -9,10 +9,12 @@ use super::{Loan, Trace};
 /// `lahf; seto al`, and `add al, 0x7f; sahf`.
 const FLAGS_TO_RAX: [u8; 4] = [0x9f, 0x0f, 0x90, 0xc0];
 const FLAGS_FROM_RAX: [u8; 3] = [0x04, 0x7f, 0x9e];
+const DECREMENT: u8 = 1;
+const JE: [u8; 2] = [0x0f, 0x84];
 const JNE: [u8; 2] = [0x0f, 0x85];
 
 impl Trace<'_> {
-    /// Emits the way out for when the bytes differ, and returns its offset.
+    /// Emits the way out for when the bytes differ or a sample is due, and returns its offset.
     pub(super) fn stale_exit(&mut self) -> u32 {
         let exit = self.out.here();
         self.restore_flags();
@@ -31,6 +33,8 @@ impl Trace<'_> {
             bytes[offset..offset + size].iter().for_each(|&byte| self.out.raw(&[byte]));
             self.out.branch(JNE, stale);
         }
+        self.out.op(false, 0xff, DECREMENT, frame(slot!(until_sample)));
+        self.out.branch(JE, stale);
         self.restore_flags();
     }
 
