@@ -1,5 +1,6 @@
 //! A guest thread with what the kernel keeps for it, its main loop, and the ways in which it waits.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,20 +39,22 @@ impl Task {
 
     /// Runs the thread until it or its process ends. In the second case the machine holds the reason.
     pub fn run(&mut self) {
-        let mut step = self.deliver_signals();
-        while step.is_ok() {
-            step = match self.thread.run() {
-                Ok(Trap::SystemCall) => self.system_call(Width::Bits64),
-                Ok(Trap::SoftwareInterrupt(SYSTEM_CALL_VECTOR)) => self.system_call(Width::Bits32),
-                Ok(Trap::SoftwareInterrupt(_)) => self.fault_before(CALL_INSTRUCTION_LENGTH, Fault::Protection),
-                Ok(Trap::HostCall(_)) => self.fault_before(crate::cpu::HOST_CALL_LENGTH, Fault::InvalidOpcode),
-                Ok(Trap::Fault(fault)) => self.deliver_fault(fault),
-                Ok(Trap::Interrupted) => self.deliver_signals(),
-                Err(stop) => Err(stop.into()),
-            };
-        }
-        if let Err(Abort::Stop(stop)) = step {
+        if let Err(Abort::Stop(stop)) = self.serve_traps() {
             self.thread.machine.stop(stop);
+        }
+    }
+
+    fn serve_traps(&mut self) -> Outcome<Infallible> {
+        self.deliver_signals()?;
+        loop {
+            match self.thread.run()? {
+                Trap::SystemCall => self.system_call(Width::Bits64)?,
+                Trap::SoftwareInterrupt(SYSTEM_CALL_VECTOR) => self.system_call(Width::Bits32)?,
+                Trap::SoftwareInterrupt(_) => self.fault_before(CALL_INSTRUCTION_LENGTH, Fault::Protection)?,
+                Trap::HostCall(_) => self.fault_before(crate::cpu::HOST_CALL_LENGTH, Fault::InvalidOpcode)?,
+                Trap::Fault(fault) => self.deliver_fault(fault)?,
+                Trap::Interrupted => self.deliver_signals()?,
+            }
         }
     }
 

@@ -15,20 +15,29 @@ pub trait Value: Sized {
 
     #[inline]
     fn read(memory: &Memory, address: u64) -> Result<Self, PageFault> {
-        let mut bytes = Bytes::from_elem(0, Self::size(memory.width()) as usize);
-        memory.read_bytes(address, &mut bytes)?;
-        Ok(Self::decode(&bytes, memory.width()))
+        with_zeros(Self::size(memory.width()), |bytes| {
+            memory.read_bytes(address, bytes)?;
+            Ok(Self::decode(bytes, memory.width()))
+        })
     }
 
     #[inline]
     fn write(&self, memory: &Memory, address: u64) -> Result<(), PageFault> {
-        let mut bytes = Bytes::from_elem(0, Self::size(memory.width()) as usize);
-        self.encode(&mut bytes, memory.width());
-        memory.write_bytes(address, &bytes)
+        with_zeros(Self::size(memory.width()), |bytes| {
+            self.encode(bytes, memory.width());
+            memory.write_bytes(address, bytes)
+        })
     }
 }
 
-type Bytes = smallvec::SmallVec<[u8; 128]>;
+#[inline(always)]
+fn with_zeros<T>(size: u64, body: impl FnOnce(&mut [u8]) -> T) -> T {
+    let (mut small, mut large) = ([0; 256], Vec::new());
+    body(small.get_mut(..size as usize).unwrap_or_else(|| {
+        large.resize(size as usize, 0);
+        &mut large
+    }))
+}
 
 macro_rules! numbers {
     ($($number:ty)*) => {$(
@@ -98,10 +107,12 @@ macro_rules! word_value {
                 width.bytes()
             }
             fn decode(bytes: &[u8], width: $crate::memory::Width) -> Self {
-                $from(u64::from_le_bytes(std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))), width)
+                let word = if width.is_64() { <u64 as $crate::memory::Value>::decode(bytes, width) } else { <u32 as $crate::memory::Value>::decode(bytes, width).into() };
+                $from(word, width)
             }
             fn encode(&self, bytes: &mut [u8], width: $crate::memory::Width) {
-                bytes.copy_from_slice(&u64::to_le_bytes($to(self))[..width.bytes() as usize]);
+                let word: u64 = $to(self);
+                if width.is_64() { $crate::memory::Value::encode(&word, bytes, width) } else { $crate::memory::Value::encode(&(word as u32), bytes, width) }
             }
             #[inline]
             fn read(memory: &$crate::memory::Memory, address: u64) -> Result<Self, $crate::memory::PageFault> {

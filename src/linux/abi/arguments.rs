@@ -19,8 +19,8 @@ impl Registers {
     #[inline]
     pub fn of(cpu: &Cpu, abi: Width) -> Self {
         use reg::{R8, R9, R10, RBP, RBX, RCX, RDI, RDX, RSI};
-        let order = abi.pick([RBX, RCX, RDX, RSI, RDI, RBP], [RDI, RSI, RDX, R10, R8, R9]);
-        Self::new(order.map(|register| abi.truncate(cpu.gpr[register])), abi)
+        let word = |for_32: usize, for_64: usize| abi.pick(cpu.gpr[for_32] as u32 as u64, cpu.gpr[for_64]);
+        Self::new([word(RBX, RDI), word(RCX, RSI), word(RDX, RDX), word(RSI, R10), word(RDI, R8), word(RBP, R9)], abi)
     }
 
     pub fn new(values: [u64; 6], abi: Width) -> Self {
