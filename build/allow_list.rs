@@ -8,7 +8,7 @@ use crate::model;
 pub fn class(instruction: &Instruction) -> Class {
     use Code::*;
     let hint = matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Reservednop);
-    if hint || matches!(instruction.code(), Endbr32 | Endbr64) {
+    if hint || matches!(instruction.code(), Endbr32 | Endbr64 | Rdsspd_r32 | Rdsspq_r64) {
         return Class::Nop;
     }
     if !(0..instruction.op_count()).all(|operand| allows(instruction, operand)) {
@@ -19,7 +19,7 @@ pub fn class(instruction: &Instruction) -> Class {
         Push_r32 | Push_rm32 | Pushd_imm8 | Pushd_imm32 | Push_r64 | Push_rm64 | Pushq_imm8 | Pushq_imm32 => {
             Class::Push
         }
-        Pop_r32 | Pop_r64 => Class::Pop,
+        Pop_r32 | Pop_rm32 | Pop_r64 | Pop_rm64 => Class::Pop,
         Leaved | Leaveq => Class::Leave,
         Jmp_rel8_32 | Jmp_rel32_32 | Jmp_rel8_64 | Jmp_rel32_64 => Class::Jump,
         Jecxz_rel8_32 | Jrcxz_rel8_64 | Loop_rel8_32_ECX | Loop_rel8_64_RCX => Class::CountBranch,
@@ -40,9 +40,7 @@ fn allows(instruction: &Instruction, operand: u32) -> bool {
             let register = instruction.op_register(operand);
             register.is_gpr() || register.is_xmm() || register.is_ymm() || register.is_st() || register.is_mm()
         }
-        // A bit offset in a register reaches far beyond the operand.
-        Memory => !(is_bit_test(instruction) && instruction.op1_kind() == Register),
-        MemorySegESI | MemoryESEDI | MemorySegRSI | MemoryESRDI | NearBranch32 | NearBranch64 => true,
+        Memory | MemorySegESI | MemoryESEDI | MemorySegRSI | MemoryESRDI | NearBranch32 | NearBranch64 => true,
         _ => instruction.try_immediate(operand).is_ok(),
     }
 }

@@ -76,6 +76,7 @@ fn describe_operands(form: &mut Form, sample: Sample, instruction: &Instruction)
         Lea => Access::Computed,
         Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetchw | Prefetch => Access::Prefetch,
         Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq => Access::Masked,
+        _ if is_bit_test(instruction) && instruction.op1_kind() == OpKind::Register => Access::BitString,
         _ if instruction.is_vsib() => Access::Gather,
         _ => Access::Certain,
     };

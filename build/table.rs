@@ -41,6 +41,9 @@ pub fn source() -> String {
             for modrm in (0..8).flat_map(|reg| [reg << 3, 0xc0 | reg << 3]) {
                 group[place_in_group(modrm)] = shape(describe::form(Sample { space, opcode, modrm }));
             }
+            // Where ModRM decides that an instruction is interpreted, it has to count as a part of it.
+            let modrm = group.iter().fold(0, |all, shape| all | shape.0 & Shape::MODRM);
+            let group = group.map(|shape| Shape(shape.0 | modrm));
             opcodes[space.index()][usize::from(opcode)] = groups.number(group);
         }
     }

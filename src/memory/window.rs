@@ -21,6 +21,10 @@ impl Window {
     /// can miss the window by less than this: a checked base plus a scaled 32-bit index and a displacement.
     pub const GUARD: u64 = 1 << 36;
 
+    /// No instruction reaches farther from its operand's address. `bt` comes closest, with an offset of 2^32 bits.
+    /// A 32-bit window has this much on each side.
+    pub const FARTHEST_BIT: u64 = 1 << 30;
+
     pub const fn size_for(width: Width) -> u64 {
         if width.is_64() { 1 << 40 } else { 1 << 32 }
     }
@@ -29,7 +33,7 @@ impl Window {
     /// Negative addresses belong to the kernel and serve as its lower guard.
     pub(super) fn new(width: Width) -> io::Result<Self> {
         let size = Self::size_for(width);
-        let guard = width.pick(LOWEST_ADDRESS, Self::GUARD) as usize;
+        let guard = width.pick(Self::FARTHEST_BIT, Self::GUARD) as usize;
         if let Ok(reservation) = Reservation::exactly(LOWEST_ADDRESS as usize..size as usize + guard) {
             return Ok(Self { reservation, base: 0, size });
         }

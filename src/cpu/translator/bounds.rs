@@ -91,9 +91,7 @@ impl Bounds {
 
     #[inline(always)]
     pub fn is_confined(&self, address: Address) -> bool {
-        /// More than any one access covers.
-        const MARGIN: u64 = 1 << 20;
-        self.evaluate(address).reach < Window::GUARD - MARGIN
+        self.evaluate(address).reach < Window::GUARD - Window::FARTHEST_BIT
     }
 
     /// Whether the base is the pointer in an address, so that checking it is enough. If it lies outside the window
@@ -103,6 +101,11 @@ impl Bounds {
         // Unscaled, a 32-bit value may well be the pointer.
         let largest = if shift == 0 { 1 << 16 } else { 1 << 32 };
         base != NO_REGISTER && self.of(index).magnitude <= largest
+    }
+
+    /// Whether the value is no farther from zero than 32 bits can be.
+    pub fn is_word(&self, register: Reg) -> bool {
+        self.of(register).magnitude <= 1 << 32
     }
 
     /// Whether the stack pointer is as close as the next trace assumes.

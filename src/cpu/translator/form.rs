@@ -80,6 +80,8 @@ pub enum Access {
     Masked,
     /// Masked, and the index is a vector register.
     Gather,
+    /// Certain, but as many bits away as the register says.
+    BitString,
     Prefetch,
     /// Takes the address itself.
     Computed,

@@ -154,6 +154,10 @@ impl Trace<'_> {
             (Access::Computed, Memory::Constant(value)) => return self.load_address(instruction, value),
             // Its 32-bit indices stay within the guard only from a base that is inside the window.
             (Access::Gather, Memory::Relative(address)) => self.bounds.forget(address.base),
+            // So does a 32-bit count of bits, from wherever a check allows.
+            (Access::BitString, _) if instruction.has_memory() && instruction.space().wide => {
+                self.bounds.is_word(instruction.field(Field::Reg)).then_some(())?;
+            }
             _ => {}
         }
         if instruction.class == Class::X87 {
@@ -219,7 +223,7 @@ impl Trace<'_> {
 
     fn load_address(&mut self, instruction: &Instruction, value: u64) -> Option<()> {
         let (register, space) = (instruction.field(Field::Reg), instruction.space());
-        if space.prefixes & Space::OPERAND_SIZE != 0 || register == RSP {
+        if space.prefixes & Space::OPERAND_SIZE != 0 && !space.wide || register == RSP {
             return None;
         }
         let value = if space.wide { value } else { u64::from(value as u32) };
@@ -234,7 +238,7 @@ impl Trace<'_> {
     }
 
     /// Checks the address if `accesses`, and loads the temporaries.
-    fn prepare(&mut self, memory: Memory, uses: Uses, accesses: bool) -> Option<Temporaries> {
+    pub(super) fn prepare(&mut self, memory: Memory, uses: Uses, accesses: bool) -> Option<Temporaries> {
         let (mut needs_pointer, mut unconfined) = (false, false);
         match memory {
             Memory::None => {}

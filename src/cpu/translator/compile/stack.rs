@@ -1,10 +1,11 @@
 //! Pushes and pops. They become moves, and the stack pointer is brought up to date only when something needs it.
 
-use super::super::assembler::{Address, GUEST_STACK, Operand, RBP, RSP, Reg, SCRATCH};
+use super::super::assembler::{Address, GUEST_STACK, Operand, RAX, RBP, RCX, RSI, RSP, Reg, SCRATCH, frame};
 use super::super::form::Field;
+use super::super::frame::slot;
 use super::super::instruction::Instruction;
 use super::operands::is_evicted;
-use super::{Scratch, Trace};
+use super::{Loan, Scratch, Trace};
 
 impl Trace<'_> {
     pub(super) fn word(&self) -> i32 {
@@ -73,6 +74,9 @@ impl Trace<'_> {
     }
 
     pub(super) fn pop(&mut self, instruction: &Instruction) -> Option<()> {
+        if instruction.has_memory() {
+            return self.pop_to_memory(instruction);
+        }
         let register = Some(instruction.field(Field::Rm)).filter(|&register| register != RSP)?;
         self.mark();
         let slot = self.stack_slot(0);
@@ -84,6 +88,24 @@ impl Trace<'_> {
         }
         self.bounds.forget(register);
         self.move_stack(self.word());
+        Some(())
+    }
+
+    fn pop_to_memory(&mut self, instruction: &Instruction) -> Option<()> {
+        let (memory, wide) = (instruction.memory(), self.width.is_64());
+        let uses = instruction.uses(memory);
+        let carrier = [RAX, RCX, RSI].into_iter().find(|register| uses.read & 1 << register == 0)?;
+        self.mark();
+        self.confine(Address::at(RSP, 0));
+        let temporaries = self.prepare(memory, uses, true).filter(|temporaries| temporaries.borrowed.is_none())?;
+        self.out.store(true, frame(slot!(saved)), carrier);
+        self.mark_with(Loan::of(carrier));
+        self.out.load(wide, carrier, self.guest(Address::at(GUEST_STACK, self.stack_delta)));
+        self.bounds.learn(Address::at(RSP, 0));
+        // The address counts from where the stack pointer is afterwards.
+        self.move_stack(self.word());
+        self.out.store(wide, self.memory_operand(instruction, &temporaries)?, carrier);
+        self.out.load(true, carrier, frame(slot!(saved)));
         Some(())
     }
 

@@ -119,11 +119,17 @@ impl Instruction {
     fn apply_rare_prefixes(&mut self, rare: u8) -> bool {
         let (class, access, width) = (self.class, self.form.access, self.width);
         let addresses = self.has_memory() || matches!(class, Class::Strings | Class::CountBranch);
+        let lockable = class == Class::Integer
+            && addresses
+            && !self.space().vex
+            && matches!(access, Access::Certain | Access::BitString);
+        let keeps_low_half = access == Access::Computed && !self.space().wide;
+        let ignores_address_size = width.is_64() && (class == Class::Nop || keeps_low_half);
         self.locked = rare & rare::LOCK != 0;
         self.verbatim &= rare == rare::LOCK;
         if rare & rare::UNTRANSLATABLE != 0
-            || self.locked && !(class == Class::Integer && addresses && !self.space().vex && access == Access::Certain)
-            || rare & rare::ADDRESS_SIZE != 0 && addresses && (class != Class::Nop || !width.is_64())
+            || self.locked && !lockable
+            || rare & rare::ADDRESS_SIZE != 0 && addresses && !ignores_address_size
         {
             return false;
         }
