@@ -22,10 +22,7 @@ pub fn run(mut program: Program, stats: bool, finish: impl FnOnce(&Stop) -> Opti
             return explain(&stop);
         }
     };
-    // A Windows guest maps much more of the command's code, which leaves no memory to spare for this.
-    if !prepared.is_windows {
-        crate::host::move_heap_to_huge_page();
-    }
+    crate::host::move_heap_to_huge_page();
     super::confine::confine(&prepared.world);
     let stop = prepared.run();
     let phase = finish(&stop);

@@ -40,7 +40,7 @@ pub struct Settings {
     /// The host process exists to run this guest, as the command's does. The guest then gets its signals, such as
     /// Ctrl+C, and a Linux guest can change its umask, limits and session. One guest at a time can have them.
     pub owns_host_process: bool,
-    /// The host process exits after this run, so the guest's memory need not be freed.
+    /// The host process exits after this run, so nothing need be freed or put back.
     #[doc(hidden)]
     pub ends_host_process: bool,
     pub timeout: Option<Duration>,

@@ -75,7 +75,11 @@ impl ThreadHandle {
 
     /// Ends the thread's current `run`, `park`, `poll` or `blocking`, or its next one.
     pub fn interrupt(&self) {
-        self.interrupt.raise();
+        // A thread that gets here is neither in generated code nor asleep, so it needs no signal.
+        match self.host.get().is_some_and(|host| host.id() == std::thread::current().id()) {
+            true => self.interrupt.flag().store(true, SeqCst),
+            false => self.interrupt.raise(),
+        }
         self.resume();
     }
 

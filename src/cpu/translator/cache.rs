@@ -18,6 +18,8 @@ const STUB_SIZE: u32 = 16;
 const TRACE_ROOM: u32 = CAPACITY as u32;
 /// Where a return goes on from if it is not to the pad that was expected.
 pub const UNEXPECTED_RETURN: u32 = CODE.start;
+/// About as many as starting the C library makes.
+const FIRST_ENTRIES: usize = 3500;
 const NO_LINK: u32 = u32::MAX;
 
 /// How control gets to an entry, which decides what the code there has to do first.
@@ -131,6 +133,7 @@ impl Cache {
     /// No thread is in translated code, or about to enter it.
     pub unsafe fn reset(&mut self, arena: &Arena, assembler: &mut Assembler, width: Width) {
         *self = Self { resets: self.resets + 1, ..Self::default() };
+        self.index.reserve(FIRST_ENTRIES);
         arena.clear_marks();
         assembler.restart(UNEXPECTED_RETURN);
         let first_pad = pad::select(assembler, arena, Table::Jumps);

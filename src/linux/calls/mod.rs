@@ -42,7 +42,7 @@ mod wait;
 
 pub use futex::Futexes;
 pub use system::RELEASE;
-pub use table::{Dispatcher, dispatch};
+pub use table::dispatch;
 pub use thread::reload_segments;
 
 const FAMILIES: [(&str, &[table::Call]); 17] = [

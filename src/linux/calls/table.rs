@@ -91,17 +91,11 @@ pub fn find(abi: Width, name: &str) -> Option<&'static Call> {
 }
 
 /// The handler for each number, looked up by name the first time that the number is used.
-pub struct Dispatcher([[OnceLock<Option<&'static Call>>; NUMBERS]; 2]);
-
-impl Default for Dispatcher {
-    fn default() -> Self {
-        Self([const { [const { OnceLock::new() }; NUMBERS] }; 2])
-    }
-}
+static HANDLERS: [[OnceLock<Option<&Call>>; NUMBERS]; 2] = [const { [const { OnceLock::new() }; NUMBERS] }; 2];
 
 #[inline]
 pub fn dispatch(task: &mut Task, abi: Width, number: u32) -> Outcome {
-    let slot = task.space.dispatcher.0[usize::from(abi.is_64())].get(number as usize);
+    let slot = HANDLERS[usize::from(abi.is_64())].get(number as usize);
     let call = slot.and_then(|slot| *slot.get_or_init(|| find(abi, name_of(abi, number as usize)?)));
     let registers = |task: &Task| Registers::of(&task.thread.cpu, abi);
     match call {

@@ -137,6 +137,10 @@ impl Task {
             }
             reached.push(name);
             let is_last = names.clone().next().is_none();
+            // The top of a tree is a folder, and listing it takes longer than all the rest.
+            if !is_last && folder.parent().is_none() {
+                continue;
+            }
             let stops = is_last && !names_a_folder;
             match self.node_at(&reached).ok_or(Errno::NOENT)? {
                 node @ Node::Folder(_) if is_last => return Ok(Target::Node(reached, node)),

@@ -120,7 +120,6 @@ impl Successor {
             stack: loaded.stack,
             initial_stack: loaded.initial_stack,
             futexes: Default::default(),
-            dispatcher: Default::default(),
         };
         let thread = GuestThread::new(&loaded.machine, process.pid() as u32, loaded.cpu);
         let name = Path::new(&self.invoked_as).file_name().unwrap_or_default().as_bytes();

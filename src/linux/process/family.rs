@@ -19,6 +19,7 @@ const THREAD_ID_BITS: u32 = 18;
 const DETERMINISTIC_PID: i32 = 1 << PID_BITS;
 
 const LIMIT_REACHED: usize = 1 + MAX_DESCENDANTS;
+const COMMANDS: usize = LIMIT_REACHED + 1;
 const COMMAND_WORDS: usize = 32;
 
 const FREE: u64 = 0;
@@ -27,10 +28,8 @@ const RESERVED: u64 = 1 << PID_BITS;
 
 pub struct Family {
     /// The count of moves, then one word for each descendant: its id, and above that a time at which it existed.
-    /// Last, the limit that was reached.
+    /// Then the limit that was reached. Last, for each process: the length of its command line, and as much as fits.
     shared: SharedWords,
-    /// For each index of `shared`: the length of that process's command line, then as much of it as fits.
-    commands: SharedWords,
     first_host_pid: i32,
     first_pid: i32,
     /// Whether the host process passes signals on to the first process, rather than taking them itself.
@@ -50,13 +49,11 @@ impl Family {
     pub(super) fn new(deterministic: bool, first_takes_signals: bool) -> Result<Self, Errno> {
         let first_host_pid = rustix::process::getpid().as_raw_pid();
         let first_pid = if deterministic { DETERMINISTIC_PID } else { first_host_pid };
-        let shared = SharedWords::new(LIMIT_REACHED + 1)?;
-        let commands = SharedWords::new((1 + MAX_DESCENDANTS) * COMMAND_WORDS)?;
+        let shared = SharedWords::new(COMMANDS + (1 + MAX_DESCENDANTS) * COMMAND_WORDS)?;
         let mut tag = [0; 16];
         rustix::rand::getrandom(&mut tag, rustix::rand::GetRandomFlags::empty())?;
         Ok(Self {
             shared,
-            commands,
             first_host_pid,
             first_pid,
             first_takes_signals,
@@ -126,7 +123,7 @@ impl Family {
     }
 
     fn command_words(&self, index: usize) -> &[AtomicU64] {
-        &self.commands[index * COMMAND_WORDS..][..COMMAND_WORDS]
+        &self.shared[COMMANDS + index * COMMAND_WORDS..][..COMMAND_WORDS]
     }
 
     /// Makes this process's arguments, each with its terminator, known to the others.

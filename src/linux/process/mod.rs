@@ -19,7 +19,7 @@ pub use limits::Limits;
 use parking_lot::Mutex;
 
 use super::abi::{Abort, Errno, c};
-use super::calls::{Dispatcher, Futexes};
+use super::calls::Futexes;
 use super::files::{Descriptors, OpenFile};
 use super::signal::{Info, Signal, Signals, Timers};
 use super::task::Task;
@@ -62,7 +62,6 @@ pub struct Space {
     pub stack: Range<u64>,
     pub initial_stack: InitialStack,
     pub futexes: Futexes,
-    pub dispatcher: Dispatcher,
 }
 
 impl Process {
@@ -150,11 +149,13 @@ pub fn lead(process: &Arc<Process>, mut main: Result<Task, Stop>) -> Stop {
             None if process.is_forked() => end_host_process(process, &process.world.blame_memory_limit(stop)),
             None => {
                 process.family.kill_descendants();
-                process.descriptors.close_all();
-                if process.world.settings.ends_host_process {
-                    // The kernel frees everything sooner, in one go.
-                    std::mem::forget(machine);
+                let World { settings, observer, .. } = &*process.world;
+                if settings.ends_host_process && observer.is_none() && matches!(stop, Stop::Exited(_)) {
+                    // Nothing is left to report, and the kernel frees everything sooner, in one go.
+                    std::mem::forget((machine, process.clone()));
+                    return stop;
                 }
+                process.descriptors.close_all();
                 if process.signals.lock().receiver.take().is_some() {
                     rustix::process::umask(host_umask);
                 }
