@@ -28,8 +28,8 @@ COMPILERS = {
     "pe64": ["x86_64-w64-mingw32-g++", "-static", "-D__USE_MINGW_ANSI_STDIO=0"],
     "pe32": ["i686-w64-mingw32-g++", "-static", "-D__USE_MINGW_ANSI_STDIO=0", "-msse2", "-mfpmath=sse"],
 }
-KERNELS = """scalar x87 avx2 calls malloc printf strings qsort exceptions syscalls spawn jit mappings modules
-one-thread two-threads"""
+KERNELS = """scalar x87 avx2 calls malloc printf strings qsort exceptions syscalls paths spawn jit mappings
+modules one-thread two-threads"""
 QUERY = """create table t as with recursive n(i) as (select 1 union all select i + 1 from n where i < {rows})
 select i, i * 7919 % 10007 as k, printf('%x', i * 31) as s from n; create index by_k on t(k, s);
 select count(*), sum(length(s)) from (select k, max(s) as s from t where s like '%a%' group by k order by 2);

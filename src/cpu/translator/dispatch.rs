@@ -169,11 +169,7 @@ impl Dispatcher {
         if self.translator.code.is_stop_point(cpu.rip) {
             return Next::Exit(Exit::StopPoint);
         }
-        log::trace!(
-            "interpreting {:#x}: {:02x?}",
-            cpu.rip,
-            self.translator.code.memory.read_vec::<u8>(cpu.rip, 4).unwrap_or_default()
-        );
+        log::trace!("interpreting at {:#x}", cpu.rip);
         let (code, epoch) = (&self.translator.code, self.translator.code.memory.code_epoch());
         let exit = interpreter.step(cpu).or_else(|| code.ends_run_since(epoch).then_some(Exit::Budget));
         exit.map_or(Next::Dispatch, Next::Exit)
