@@ -52,7 +52,7 @@ def functions_run(program: list[str], functions: dict[int, str]) -> Iterator[str
     if (first := os.fork()) == 0:
         os.chdir(ROOT)
         ptrace(TRACE_ME, 0, 0, 0)
-        os.execv(COMMAND, [COMMAND, "run", *program])
+        os.execv(COMMAND, [str(COMMAND), "run", *program])
     os.waitpid(first, 0)
     ptrace(SET_OPTIONS, first, 0, FOLLOW_FORKS_AND_THREADS)
     mappings = Path(f"/proc/{first}/maps").read_text().splitlines()

@@ -7,6 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use super::{Access, MapError, Memory, PAGE_SIZE, PageFault, Protection, State, page_floor, pages};
@@ -36,6 +37,9 @@ pub(super) struct CodeWatch {
     /// Pages that code was fetched from while they were volatile.
     unwatched: BTreeSet<u64>,
     history: BTreeMap<u64, PageHistory>,
+    /// By path, whether a shared file changes only through this memory: see `shared_code`.
+    pub own_files: BTreeMap<PathBuf, bool>,
+    pub has_shared_code: bool,
     /// The latest changes; the last one made the current epoch.
     log: VecDeque<Range<u64>>,
 }
@@ -43,6 +47,10 @@ pub(super) struct CodeWatch {
 impl CodeWatch {
     pub fn watched(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
         self.watched.range(range).copied()
+    }
+
+    pub fn is_watched(&self, page: u64) -> bool {
+        self.watched.contains(&page)
     }
 
     /// The parts of `range` between its watched pages.
@@ -69,18 +77,24 @@ impl Memory {
     }
 
     fn watch(&self, state: &mut State, page: u64) -> bool {
-        if state.code.watched.contains(&page) {
+        if state.code.is_watched(page) {
             return true;
         }
-        let Some(region) = state.regions.at(page) else { return false };
-        let writable = region.protection.contains(Protection::WRITE);
-        // Another view, or another process, can write a shared page.
-        if !region.origin.shared && state.code.history.get(&page).is_none_or(|it| it.writes < WRITES_UNTIL_VOLATILE) {
-            state.code.watched.insert(page);
-            if !writable || self.mirror(state, pages(page, 1)).is_ok() {
+        if state.code.unwatched.contains(&page) {
+            return false;
+        }
+        let Some(region) = state.regions.within(pages(page, 1)).next() else { return false };
+        let is_own = state.is_own(&region);
+        let is_settled = state.code.history.get(&page).is_none_or(|it| it.writes < WRITES_UNTIL_VOLATILE);
+        if is_settled && (is_own || !region.origin.shared) {
+            state.code.has_shared_code |= is_own;
+            let views = if is_own { state.views_of(&region).collect() } else { vec![region] };
+            state.code.watched.extend(views.iter().map(|view| view.start));
+            let mut writable = views.iter().filter(|view| view.protection.contains(Protection::WRITE));
+            if writable.all(|view| self.mirror(state, view.range()).is_ok()) {
                 return true;
             }
-            state.code.watched.remove(&page);
+            self.stop_watching(state, pages(page, 1));
         }
         state.code.unwatched.insert(page);
         false
@@ -155,6 +169,21 @@ impl Memory {
 
     /// The caller mirrors the range afterwards.
     pub(super) fn unwatch_code(&self, state: &mut State, range: &Range<u64>) {
+        let twins = state.watched_twins(range);
+        self.unwatch_only(state, range);
+        for twin in twins.into_iter().map(|twin| pages(twin, 1)) {
+            self.unwatch_only(state, &twin);
+            // If the host has no mapping to spare, a write there fails as if it had no memory.
+            let _ = self.mirror(state, twin);
+        }
+    }
+
+    pub(super) fn stop_watching(&self, state: &mut State, range: Range<u64>) {
+        self.unwatch_code(state, &range);
+        let _ = self.mirror(state, range);
+    }
+
+    fn unwatch_only(&self, state: &mut State, range: &Range<u64>) {
         let sets = [&mut state.code.watched, &mut state.code.unwatched];
         if sets.map(|set| set.extract_if(range.clone(), |_| true).count()) != [0, 0] {
             self.log_code_change(state, range.clone());
@@ -162,11 +191,13 @@ impl Memory {
     }
 
     pub(super) fn prepare_code_write(&self, state: &mut State, page: Range<u64>) -> Result<(), MapError> {
-        if !state.code.watched.contains(&page.start) {
+        if !state.code.is_watched(page.start) {
             return Ok(());
         }
-        let writes = &mut state.code.history.entry(page.start).or_default().writes;
-        *writes = writes.saturating_add(1);
+        for written in state.watched_twins(&page).into_iter().chain([page.start]) {
+            let writes = &mut state.code.history.entry(written).or_default().writes;
+            *writes = writes.saturating_add(1);
+        }
         self.unwatch_code(state, &page);
         self.mirror(state, page)
     }

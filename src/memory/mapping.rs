@@ -83,13 +83,9 @@ impl Memory {
             }
         }
         self.forget_contents(state, &range);
-        state.regions.insert(Region {
-            start: range.start,
-            end: range.end,
-            protection,
-            committed,
-            origin: origin.into(),
-        });
+        let region = Region { start: range.start, end: range.end, protection, committed, origin: origin.into() };
+        state.regions.insert(region.clone());
+        self.note_view(state, &region)?;
         Ok(range.start)
     }
 
@@ -199,7 +195,9 @@ impl Memory {
             self.unwatch_code(state, &range);
         }
         for region in before.iter().cloned() {
-            state.regions.insert(Region { protection, committed: true, ..region });
+            let region = Region { protection, committed: true, ..region };
+            self.note_view(state, &region)?;
+            state.regions.insert(region);
         }
         state.tables.protect(range.clone(), protection);
         self.mirror(state, range.clone()).inspect_err(|_| {

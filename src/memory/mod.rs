@@ -14,6 +14,7 @@ mod page_table;
 mod paging;
 mod pointer;
 mod region;
+mod shared_code;
 #[cfg(test)]
 mod tests;
 mod tlb;

@@ -105,6 +105,10 @@ impl Regions {
         self.by_start.range(..=address).next_back().map(|(_, region)| region).filter(|region| address < region.end)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Region> {
+        self.by_start.values()
+    }
+
     /// The parts of regions that lie in `range`.
     pub fn within(&self, range: Range<u64>) -> impl Iterator<Item = Region> {
         let first = self.at(range.start).map_or(range.start, |region| region.start);

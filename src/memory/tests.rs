@@ -163,3 +163,30 @@ fn the_limit_counts_writable_pages_only() {
     assert!(matches!(memory.commit(start..start + (2 << 20), Protection::READ_WRITE), Err(MapError::OutOfMemory)));
     assert!(memory.limit_reached());
 }
+
+#[test]
+fn code_in_an_own_file_is_watched_through_every_view() {
+    use std::os::fd::AsFd;
+    let (memory, file) = (Memory::new(Width::Bits64, u64::MAX, None).unwrap(), tempfile::tempfile().unwrap());
+    let path = std::path::Path::new("code");
+    file.set_len(PAGE_SIZE).unwrap();
+    memory.set_file_is_own(path, true);
+    let view = |protection| {
+        let backing = Backing::File { file: file.as_fd(), path, offset: 0, shared: true };
+        memory
+            .map(Place::anywhere(PAGE_SIZE), PAGE_SIZE, protection, backing, Origin::new(RegionKind::Mapped, ""))
+            .unwrap()
+    };
+    let (code, data) = (view(Protection::READ_EXECUTE), view(Protection::READ_WRITE));
+    let is_volatile = || memory.fetch_code(code, &mut [0]).unwrap().volatile;
+    let changes: [&dyn Fn(); 3] =
+        [&|| memory.write(data, 1u8).unwrap(), &|| _ = view(Protection::READ_WRITE), &|| memory.disown_files()];
+    for change in changes {
+        assert!(!is_volatile());
+        let epoch = memory.code_epoch();
+        change();
+        assert!(memory.code_changes_since(epoch).1.unwrap().iter().any(|changed| changed.contains(&code)));
+    }
+    assert!(is_volatile());
+    memory.write(data, 2u8).unwrap();
+}

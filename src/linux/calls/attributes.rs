@@ -75,7 +75,7 @@ fn chmod(task: &mut Task, path: Text, mode: Flags) -> Outcome<()> {
 }
 
 fn fchmod(task: &mut Task, fd: Fd, mode: Flags) -> Outcome<()> {
-    Ok(host_fs::fchmod(task.file(fd)?.to_change()?, Mode::from_raw_mode(mode.0))?)
+    Ok(host_fs::fchmod(task.file_not_to_write(fd)?.to_change()?, Mode::from_raw_mode(mode.0))?)
 }
 
 fn fchmodat(task: &mut Task, at: Fd, path: Text, mode: Flags) -> Outcome<()> {
@@ -145,7 +145,11 @@ fn truncate64(task: &mut Task, path: Text, size: Offset) -> Outcome<()> {
 }
 
 fn ftruncate64(task: &mut Task, fd: Fd, size: Offset) -> Outcome<()> {
-    Ok(host_fs::ftruncate(&*task.file(fd)?, size.0 as u64)?)
+    let file = task.file_not_to_write(fd)?;
+    if file.description.is_own.load(Relaxed) && size.0 < host_fs::fstat(&*file)?.st_size {
+        task.disown(&file);
+    }
+    Ok(host_fs::ftruncate(&*file, size.0 as u64)?)
 }
 
 fn fallocate(task: &mut Task, fd: Fd, mode: i32, offset: Offset, len: Offset) -> Outcome {

@@ -29,7 +29,8 @@ guest_struct! {
 }
 
 fn fcntl(task: &mut Task, fd: Fd, command: u32, argument: Ptr) -> Outcome {
-    let (file, number, descriptors) = (task.file(fd)?, argument.address() as u32, &task.process.descriptors);
+    let (file, number, descriptors) =
+        (task.file_not_to_write(fd)?, argument.address() as u32, &task.process.descriptors);
     let is_narrow = !task.width().is_64();
     match command {
         c::F_DUPFD | c::F_DUPFD_CLOEXEC => {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::os::fd::AsFd;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use crate::host::MappedFile;
 use crate::image::Image;
@@ -108,7 +109,7 @@ fn mmap(task: &mut Task, address: Ptr, len: u64, protection: Flags, flags: Flags
     let (address, size, protection) = (address.address(), page_ceil(len), protection_from(protection));
     let is_fixed = flags.has(c::MAP_FIXED | c::MAP_FIXED_NOREPLACE);
     require(offset.is_multiple_of(PAGE_SIZE), Errno::INVAL)?;
-    let file = (!flags.has(c::MAP_ANONYMOUS)).then(|| task.file(fd)).transpose()?;
+    let file = (!flags.has(c::MAP_ANONYMOUS)).then(|| task.file_not_to_write(fd)).transpose()?;
     require(len > 0 && (!is_fixed || address.is_multiple_of(PAGE_SIZE)), Errno::INVAL)?;
     require(matches!(flags.0 & c::MAP_TYPE, c::MAP_SHARED | c::MAP_PRIVATE | c::MAP_SHARED_VALIDATE), Errno::INVAL)?;
     require(!flags.has(c::MAP_HUGETLB), Errno::NOMEM)?;
@@ -117,6 +118,9 @@ fn mmap(task: &mut Task, address: Ptr, len: u64, protection: Flags, flags: Flags
 
     let (shared, path) =
         (flags.has(c::MAP_SHARED), file.as_ref().and_then(|file| task.name_of(file)).unwrap_or_default());
+    if let Some(file) = file.as_ref().filter(|file| shared && !file.came_from_view()) {
+        task.memory().set_file_is_own(&path, file.description.is_own.load(SeqCst));
+    }
     let (backing, kind) = match &file {
         Some(file) => (Backing::File { file: file.as_fd(), path: &path, offset, shared }, RegionKind::Mapped),
         None if shared => (Backing::SharedZeros, RegionKind::Mapped),

@@ -122,6 +122,8 @@ fn eventfd2(task: &mut Task, count: u32, flags: Flags) -> Outcome {
 
 fn memfd_create(task: &mut Task, name: Text, flags: Flags) -> Outcome {
     let host_flags = MemfdFlags::from_bits_retain(flags.0) | MemfdFlags::CLOEXEC;
-    let file = rustix::fs::memfd_create(name.read(task.memory())?, host_flags)?;
-    task.install(OpenFile::anonymous(file), flags.has(c::MFD_CLOEXEC))
+    let file = OpenFile::anonymous(rustix::fs::memfd_create(name.read(task.memory())?, host_flags)?);
+    // The debugger brings old mappings back without a word.
+    file.description.is_own.store(!task.process.world.settings.deterministic, std::sync::atomic::Ordering::SeqCst);
+    task.install(file, flags.has(c::MFD_CLOEXEC))
 }

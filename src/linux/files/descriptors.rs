@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::RwLock;
 
@@ -78,7 +79,22 @@ impl Descriptors {
 impl Task {
     #[inline]
     pub fn file(&self, fd: Fd) -> Result<Arc<OpenFile>, Errno> {
+        self.file_not_to_write(fd).inspect(|file| self.disown(file))
+    }
+
+    /// For the calls that neither change a file's bytes nor hand it on.
+    #[inline]
+    pub fn file_not_to_write(&self, fd: Fd) -> Result<Arc<OpenFile>, Errno> {
         self.process.descriptors.with(fd, |slot| slot.file.clone())
+    }
+
+    /// From now on, the file may change by other ways than this process's mappings.
+    #[inline]
+    pub fn disown(&self, file: &OpenFile) {
+        if file.description.is_own.load(SeqCst) {
+            self.memory().set_file_is_own(&self.name_of(file).unwrap_or_default(), false);
+            file.description.is_own.store(false, SeqCst);
+        }
     }
 
     pub fn descriptor_limit(&self) -> usize {

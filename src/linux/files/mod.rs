@@ -8,7 +8,7 @@ mod simulated;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 pub use descriptors::Descriptors;
 use parking_lot::Mutex;
@@ -36,6 +36,8 @@ pub struct Description {
     path: Mutex<Option<(PathBuf, u64)>>,
     /// A folder's entries as they were when reading began, and the index of the next one.
     pub listing: Mutex<(Option<Vec<Entry>>, usize)>,
+    /// This process made the file, and has changed it only through mappings, so code in it can be watched.
+    pub is_own: AtomicBool,
 }
 
 pub enum Kind {
@@ -66,7 +68,8 @@ impl SignalQueue {
 impl OpenFile {
     pub fn new(fd: OwnedFd, kind: Kind, path: Option<PathBuf>, read_only: bool) -> Self {
         let path = Mutex::new(path.map(|path| (path, 0)));
-        Self { fd, read_only, description: Arc::new(Description { kind, path, listing: Mutex::default() }) }
+        let description = Description { kind, path, listing: Mutex::default(), is_own: false.into() };
+        Self { fd, read_only, description: Arc::new(description) }
     }
 
     /// Something with no name that the guest made: a pipe, a socket, an event.

@@ -34,6 +34,8 @@ impl Task {
     pub fn fork(&mut self) -> Outcome<Option<i32>> {
         let process = self.process.clone();
         process.world.files.prepare_to_fork();
+        process.descriptors.all().iter().for_each(|(_, file)| self.disown(file));
+        self.memory().disown_files();
         let has_host_signals = process.owns_host_process();
         if !has_host_signals {
             process.signals.lock().mailbox.open()?;
