@@ -14,7 +14,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use program::Program;
-use segments::Role;
+use segments::{LOW_LIBRARIES, Role};
 pub use stack::InitialStack;
 
 use crate::cpu::{Cpu, reg};
@@ -59,12 +59,14 @@ pub fn load(world: &Arc<World>, program: &Program, invocation: &Invocation) -> R
     let machine = super::create_address_space(world, width, width.pick(USER_END_32, Memory::max_user_end(width)))?;
 
     let executable = segments::map(&machine, &program.executable, Role::Executable)?;
-    let heap_start = executable.base + executable.size;
+    // A program that can be anywhere expects no limit to its heap, so that starts beyond the libraries.
+    let roams = width.is_64() && program.executable.elf.position_independent;
+    let heap_start = (executable.base + executable.size).max(if roams { LOW_LIBRARIES.end } else { 0 });
     machine.emit(|| Event::HeapCreated { address: heap_start });
 
     let stack = stack::create(&machine, &program.executable, invocation.stack_limit)?;
     let mappings_end = stack.start - stack::GUARD_GAP;
-    let libraries = width.pick(0..mappings_end, segments::low_library_area(&executable));
+    let libraries = width.pick(0..mappings_end, LOW_LIBRARIES);
     let role = Role::Interpreter { below: libraries.end };
     let interpreter = program.interpreter.as_ref().map(|file| segments::map(&machine, file, role)).transpose()?;
     // musl's is also its C library, whose hot functions lose a few percent by this.

@@ -18,10 +18,9 @@ use crate::memory::{Backing, MapError, Memory, Origin, PAGE_SIZE, Place, Protect
 /// usual fixed addresses free for a program that this one loads.
 const PROGRAM_BASE: u64 = 0x1000_0000;
 
-/// Libraries are low for the same reason: below the program if there is room, or else far above its heap.
-pub(super) fn low_library_area(executable: &Module) -> Range<u64> {
-    if executable.base >= PROGRAM_BASE { PROGRAM_BASE / 16..PROGRAM_BASE } else { 0x6000_0000..0x8000_0000 }
-}
+/// A 64-bit program's libraries are low for the same reason, but no lower than they must be: what a program puts just
+/// after one then has an address that needs more than 31 bits, as it expects.
+pub(super) const LOW_LIBRARIES: Range<u64> = 0x6000_0000..0x8000_0000;
 
 #[derive(Clone, Copy)]
 pub(super) enum Role {
