@@ -16,8 +16,11 @@ pub fn configure(folder: &Path) -> io::Result<()> {
         wishes.push(function_order(folder)?);
         // Relocations as bitmaps take a fiftieth of the pages.
         wishes.push(vec!["-Wl,-z,pack-relative-relocs".into()]);
-        // A file that is written whole stays in the kernel's cache in large pieces, which are quicker to map.
-        wishes.push(vec!["-Wl,--no-mmap-output-file".into()]);
+        // The C library's functions have no sections of their own for a script to name.
+        let list =
+            Path::new(&env::var("CARGO_MANIFEST_DIR").expect("Cargo sets it")).join("build/start_up_functions.txt");
+        let by_symbol = format!("--symbol-ordering-file={}", list.display());
+        wishes.push(["-Xlinker", &by_symbol, "-Wl,--no-warn-symbol-ordering"].map(String::from).into());
     }
     let mut granted = Vec::new();
     for wish in wishes {
@@ -46,7 +49,8 @@ fn function_order(folder: &Path) -> io::Result<Vec<String>> {
         "premain5debug", "premain5trace", "premain7inspect", "premain7symbols", "ratatui", "crossterm", "gdbstub",
         "demangle", "gimli", "addr2line", "pdb2", "serde", "clap_complete", "iced_x86*formatter", "premain*windows", "",
     ];
-    let exact = include_str!("start_up_functions.txt").lines();
+    let exact =
+        include_str!("start_up_functions.txt").lines().filter(|name| name.starts_with("_ZN") || name.starts_with("_R"));
     // Another compiler gives other hashes. Without one, a name stands for every instance of a generic function.
     let loose = exact.clone().filter_map(|name| Some(name.rsplit_once("17h")?.0));
     let sections = (exact.chain(loose).map(|name| format!("*(.text.{name}* .text.unlikely.{name}*)\n")))

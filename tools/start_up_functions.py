@@ -35,9 +35,9 @@ ptrace = ctypes.CDLL(None).ptrace
 ptrace.argtypes, ptrace.restype = [ctypes.c_long] * 4, ctypes.c_long
 
 
-def rust_functions() -> dict[int, str]:
+def all_functions() -> dict[int, str]:
     rows = (line.split() for line in subprocess.check_output(["nm", "--defined-only", COMMAND], text=True).splitlines())
-    return {int(address, 16): name for address, kind, name in rows if kind in "tT" and name.startswith(("_ZN", "_R"))}
+    return {int(address, 16): name for address, kind, name in rows if kind in "tTW"}
 
 
 def swap_bytes(pid: int, new: dict[int, bytes]) -> dict[int, bytes]:
@@ -76,7 +76,7 @@ def functions_run(program: list[str], functions: dict[int, str]) -> Iterator[str
 
 
 def main() -> None:
-    functions = rust_functions()
+    functions = all_functions()
     names = dict.fromkeys(name for program in PROGRAMS for name in functions_run(program, functions))
     OUTPUT.write_text("".join(f"{name}\n" for name in names))
 
