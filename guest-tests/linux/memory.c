@@ -9,7 +9,7 @@
 
 // Each round changes a function in another way, after it has run for long enough to count as settled.
 static void code_behind_another_view(void) {
-    for (int way = 0; way < 9; way++) {
+    for (int way = 0; way < 10; way++) {
         char name[] = {'a' + way, 0}, changed = 2;
         int file = RAW(memfd_create, name, 0), total = 0;
         ftruncate(file, 2 * PAGE);
@@ -28,6 +28,9 @@ static void code_behind_another_view(void) {
         if (way == 6 && !fork()) mprotect(view, 2 * PAGE, READ_WRITE), _exit(view[PAGE + 1] = changed);
         if (way == 7) munmap(view, PAGE), ((char *)mremap(view + PAGE, PAGE, PAGE, MOVE, view))[1] = changed;
         if (way == 8) madvise(view, 2 * PAGE, MADV_DONTNEED), view[PAGE + 1] = changed;
+        int ends[2];
+        if (way == 9) pipe(ends), write(ends[1], &changed, 1), read(ends[0], view + PAGE + 1, 1);
+        if (way == 9) close(ends[0]), close(ends[1]);
         wait(NULL);
         dprintf(1, "way %d: %d, then %d\n", way, total, ((int (*)(void))code)());
         close(file);

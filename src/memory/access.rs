@@ -225,7 +225,8 @@ impl Memory {
             let protection = region.protection;
             range.end <= region.end && protection.allows(kind) && Protection::READ_WRITE.contains(protection)
         });
-        let ready = plain && state.deferred_in(range).next().is_none() && self.observer.get().is_none();
+        let in_place = state.deferred_in(range.clone()).next().is_none() && state.code.watched(range).next().is_none();
+        let ready = plain && in_place && self.observer.get().is_none();
         drop(state);
         match self.window.host(address, len) {
             Some(at) if ready => Ok(at as _),

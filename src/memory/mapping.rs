@@ -194,11 +194,9 @@ impl Memory {
         if !protection.contains(Protection::EXECUTE) || protection.contains(Protection::GUARD) {
             self.unwatch_code(state, &range);
         }
-        for region in before.iter().cloned() {
-            let region = Region { protection, committed: true, ..region };
-            self.note_view(state, &region)?;
-            state.regions.insert(region);
-        }
+        let after = || before.iter().map(|region| Region { protection, committed: true, ..region.clone() });
+        after().try_for_each(|region| self.note_view(state, &region))?;
+        after().for_each(|region| state.regions.insert(region));
         state.tables.protect(range.clone(), protection);
         self.mirror(state, range.clone()).inspect_err(|_| {
             state.tables.protect(range.clone(), Protection::empty());

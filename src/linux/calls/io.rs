@@ -138,7 +138,13 @@ impl Task {
         let attempt =
             |len| self.memory().lend_mut(buffer.address(), len, |to| self.read_into(&file, to, offset, Flags::NONE));
         // Programs often offer more room than they have, knowing that less will come.
-        attempt(len).or_else(|fault| attempt(accessible_part(buffer, fault.address).ok_or(fault)?))?
+        match attempt(len).or_else(|fault| attempt(accessible_part(buffer, fault.address).ok_or(fault)?))? {
+            // While the call slept, code on one of the buffer's pages may have come to be watched.
+            Err(Abort::Error(Errno::FAULT)) => {
+                self.read_segments(&file, &Segments::single(buffer, len), offset, Flags::NONE)
+            }
+            outcome => outcome,
+        }
     }
 
     fn read_segments(&self, file: &OpenFile, segments: &Segments, offset: i64, flags: Flags) -> Outcome {
