@@ -130,18 +130,19 @@ fn mmap(task: &mut Task, address: Ptr, len: u64, protection: Flags, flags: Flags
     let map = |place| task.memory().map(place, size, protection, backing, Origin::new(kind, &*name));
     let may_be_library = offset == 0 && flags.has(c::MAP_PRIVATE) && !protection.contains(Protection::WRITE);
     let library = file.as_ref().filter(|file| may_be_library && is_elf(file));
-    let hint = (address != 0).then_some(Place::At(page_floor(address)));
     let start = if flags.has(c::MAP_FIXED_NOREPLACE) {
         map(Place::At(address))?
     } else if is_fixed {
         map(Place::Over(address))?
-    } else if flags.has(c::MAP_32BIT) && task.width().is_64() {
-        let hint = hint.filter(|_| address.saturating_add(size) <= SECOND_GIGABYTE.end);
-        let low = || map(Place::Lowest { within: SECOND_GIGABYTE, alignment: PAGE_SIZE });
-        hint.and_then(|place| map(place).ok()).map_or_else(low, Ok)?
     } else {
-        let area = library.map(|_| Place::Highest { within: task.space.libraries.clone(), alignment: PAGE_SIZE });
-        hint.into_iter().chain(area).find_map(|place| map(place).ok()).map_or_else(|| map(task.anywhere()), Ok)?
+        let is_low = flags.has(c::MAP_32BIT) && task.width().is_64();
+        let takes_hint = address != 0 && (!is_low || address.saturating_add(size) <= SECOND_GIGABYTE.end);
+        let hint = takes_hint.then_some(Place::At(page_floor(address)));
+        let libraries = Place::Highest { within: task.space.libraries.clone(), alignment: PAGE_SIZE };
+        let area = (library.is_some() && !is_low).then_some(libraries);
+        let otherwise =
+            if is_low { Place::Lowest { within: SECOND_GIGABYTE, alignment: PAGE_SIZE } } else { task.anywhere() };
+        hint.into_iter().chain(area).find_map(|place| map(place).ok()).map_or_else(|| map(otherwise), Ok)?
     };
     if let Some(file) = library {
         task.notice_library(file, &path, start..start + size);

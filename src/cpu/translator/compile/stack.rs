@@ -96,12 +96,11 @@ impl Trace<'_> {
         let uses = instruction.uses(memory);
         let carrier = [RAX, RCX, RSI].into_iter().find(|register| uses.read & 1 << register == 0)?;
         self.mark();
-        self.confine(Address::at(RSP, 0));
+        let slot = self.stack_slot(0);
         let temporaries = self.prepare(memory, uses, true).filter(|temporaries| temporaries.borrowed.is_none())?;
         self.out.store(true, frame(slot!(saved)), carrier);
         self.mark_with(Loan::of(carrier));
-        self.out.load(wide, carrier, self.guest(Address::at(GUEST_STACK, self.stack_delta)));
-        self.bounds.learn(Address::at(RSP, 0));
+        self.out.load(wide, carrier, slot);
         // The address counts from where the stack pointer is afterwards.
         self.move_stack(self.word());
         self.out.store(wide, self.memory_operand(instruction, &temporaries)?, carrier);

@@ -35,11 +35,6 @@ fn word_at(bytes: &[u8; LOOKAHEAD], at: usize) -> u64 {
     u64::from_le_bytes(*bytes[at & 31..].first_chunk().expect("within the lookahead"))
 }
 
-/// `base` is SIB if there is one, or else ModRM again.
-const fn displacement_size(modrm: u8, base: u8) -> u8 {
-    [4 * (base & 7 == RBP) as u8, 1, 4, 0][modrm as usize >> 6]
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Memory {
     None,

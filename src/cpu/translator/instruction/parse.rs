@@ -8,7 +8,7 @@ use std::hint::{cold_path, select_unpredictable as select};
 use super::super::assembler::{Address, NO_REGISTER, RBP, RSP};
 use super::super::form::{Access, Class, Field, Space};
 use super::prefixes::{Prefixes, rare};
-use super::{Instruction, LONGEST, LOOKAHEAD, Memory, Place, displacement_size, table, word_at};
+use super::{Instruction, LONGEST, LOOKAHEAD, Memory, Place, table, word_at};
 use crate::cpu::{HOST_CALL_LENGTH, HOST_CALL_OPCODE};
 use crate::memory::Width;
 
@@ -16,7 +16,9 @@ use crate::memory::Width;
 const OPERAND_LENGTHS: [u8; 256] = {
     let (mut table, mut modrm) = ([0; 256], 0);
     while modrm < table.len() {
-        table[modrm] = 1 + (modrm < 0xc0 && modrm as u8 & 7 == RSP) as u8 + displacement_size(modrm as u8, modrm as u8);
+        let (mode, base) = (modrm >> 6, modrm as u8 & 7);
+        let (sib, displacement) = ((mode < 3 && base == RSP) as u8, [4 * (base == RBP) as u8, 1, 4, 0][mode]);
+        table[modrm] = 1 + sib + displacement;
         modrm += 1;
     }
     table
